@@ -1,0 +1,132 @@
+//! Reading and updating `.env` files.
+//!
+//! Only our own lines go through dotenvy, one at a time: that gives errors a line number, and
+//! leaves other programs free to use their own syntax in the same file.
+
+use std::path::Path;
+
+use anyhow::{Context, Result, anyhow, bail};
+
+use super::layers::{Setting, Values};
+use crate::private;
+
+/// The non-empty settings of ours in the file, or `None` if there is no file.
+pub fn read(path: &Path) -> Result<Option<Values>> {
+    let parse = |text: String| parse(&text).map_err(|problem| anyhow!("{}, {problem}", path.display()));
+    read_text(path)?.map(parse).transpose()
+}
+
+/// Sets one value and keeps every other line.
+pub fn set(path: &Path, setting: Setting, value: &str) -> Result<()> {
+    let text = read_text(path)?.unwrap_or_default();
+    let sets_it = |line: &&str| assignment(line).is_some_and(|(name, _)| name.parse() == Ok(setting));
+    let mut updated: String = text.lines().filter(|line| !sets_it(line)).flat_map(|line| [line, "\n"]).collect();
+    let quote = if value.contains(['$', '#']) { "'" } else { "" };
+    updated += &format!("{setting}={quote}{value}{quote}\n");
+    private::replace(path, updated).with_context(|| format!("cannot write {}", path.display()))
+}
+
+fn read_text(path: &Path) -> Result<Option<String>> {
+    private::read_text(path).with_context(|| format!("cannot read {}", path.display()))
+}
+
+fn parse(text: &str) -> Result<Values> {
+    let mut values = Values::new();
+    let text = text.replace("\r\n", "\n");
+    let mut lines = (1..).zip(text.split(['\n', '\r']).map(str::trim));
+    while let Some((number, line)) = lines.next() {
+        if line.is_empty() || line.starts_with('#') {
+            continue;
+        }
+        let Some((name, written)) = assignment(line) else {
+            bail!("line {number}: write NAME=value, or start the line with # to make it a comment.");
+        };
+        let Ok(setting) = name.parse::<Setting>() else {
+            if let Some(quote) = unclosed_quote(written)
+                && !lines.any(|(_, line)| line.contains(quote))
+            {
+                bail!("line {number}: the quote is never closed. Add the closing {quote}.");
+            }
+            continue;
+        };
+        let Some(value) = unquote(written) else {
+            bail!(
+                "line {number}: cannot read the value of {setting}. Put it in single quotes, as in \
+                 {setting}='...'. Windows paths, JSON, spaces and $ need them."
+            );
+        };
+        if !value.is_empty() && values.insert(setting, value.clone()).is_some_and(|earlier| earlier != value) {
+            bail!("line {number}: {setting} is set a second time, to another value. Keep only one.");
+        }
+    }
+    Ok(values)
+}
+
+fn assignment(line: &str) -> Option<(&str, &str)> {
+    let (name, value) = line.split_once('=')?;
+    let name = name.trim().strip_prefix("export ").unwrap_or(name).trim();
+    let is_name = name.chars().all(|c| c.is_ascii_alphanumeric() || "_.-".contains(c));
+    is_name.then_some((name, value.trim()))
+}
+
+fn unclosed_quote(written: &str) -> Option<char> {
+    ['"', '\''].into_iter().find(|&quote| written.strip_prefix(quote).is_some_and(|rest| !rest.contains(quote)))
+}
+
+fn unquote(written: &str) -> Option<String> {
+    let comment = written.match_indices('#').map(|(at, _)| at).find(|&at| {
+        let before = &written[..at];
+        before.is_empty() || before.ends_with([' ', '\t']) && unclosed_quote(before).is_none()
+    });
+    let written = written[..comment.unwrap_or(written.len())].trim_end();
+    // Outside single quotes dotenvy would silently turn `C:\new` and `a$b` into something else.
+    if !written.starts_with('\'') && written.contains(['\\', '$']) {
+        return None;
+    }
+    let (_, value) = dotenvy::from_read_iter(format!("NAME={written}\n").as_bytes()).next()?.ok()?;
+    Some(value.trim().to_owned())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn reads_a_key_however_it_was_typed() {
+        for text in [
+            "CURSOR_API_KEY=k1",
+            "CURSOR_API_KEY=k1 ",
+            "# note\r\nCURSOR_API_KEY=\"k1\"\r\n",
+            "# note\rCURSOR_API_KEY=k1\r",
+            "export cursor_api_key = 'k1'  # it's mine, $2\n",
+            "CURSOR_API_KEY=\nCURSOR_API_KEY=k1\nCURSOR_API_KEY= # none\n",
+            "PEM=\"a\nCURSOR_BACKEND=fake\nb\"\nOTHER=C:\\x y\nCURSOR_API_KEY=k1\n",
+        ] {
+            assert_eq!(parse(text).unwrap(), Values::from([(Setting::CursorKey, "k1".into())]), "{text:?}");
+        }
+    }
+
+    #[test]
+    fn single_quotes_keep_paths_and_json_as_written() {
+        for value in [r"C:\new folder\a #1.cmd", r#"["/a", "C:\\b"]"#, "a$b"] {
+            let values = parse(&format!("CURSOR_AGENT_COMMAND='{value}'")).unwrap();
+            assert_eq!(values[&Setting::AgentProgram], value);
+        }
+    }
+
+    #[test]
+    fn an_error_names_the_line_and_not_the_value() {
+        for line in [
+            r"CURSOR_AGENT_COMMAND=C:\new\s3cret",
+            "CURSOR_API_KEY=s3cret$tail",
+            "CURSOR_API_KEY=\"s3cret",
+            "CURSOR_API_KEY=s3cret and more",
+            "CURSOR_BACKEND=s3cret",
+            "OTHER='s3cret",
+            "s3cret",
+        ] {
+            let message = parse(&format!("CURSOR_BACKEND=fake\n\n{line}\n")).unwrap_err().to_string();
+            assert!(message.starts_with("line 3: ") && !message.contains("s3cret"), "{message}");
+        }
+    }
+}

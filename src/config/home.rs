@@ -1,0 +1,73 @@
+//! The home folder and what lies in it.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use secrecy::SecretString;
+
+use super::{Setting, env_file};
+use crate::{private, secrets};
+
+#[derive(Debug, Clone)]
+pub struct Home(PathBuf);
+
+impl Home {
+    pub(super) fn open(chosen: Option<&Path>) -> Result<Self> {
+        let path = match chosen {
+            // No shell has expanded a `~` that comes from a file.
+            Some(path) => match path.strip_prefix("~") {
+                Ok(rest) => Self::of_user()?.join(rest),
+                Err(_) => std::path::absolute(path)?,
+            },
+            None => Self::default_path()?,
+        };
+        private::create_dir(&path).with_context(|| {
+            format!("cannot use {} as the home folder; set {} to a writable one", path.display(), Setting::Home)
+        })?;
+        Ok(Self(path))
+    }
+
+    /// The user's own home folder, which ours lies in by default.
+    pub fn of_user() -> Result<PathBuf> {
+        std::env::home_dir().context("cannot find your home folder; set HOME")
+    }
+
+    fn default_path() -> Result<PathBuf> {
+        Ok(Self::of_user()?.join(".cursor-relay"))
+    }
+
+    pub fn is_default(&self) -> bool {
+        Self::default_path().is_ok_and(|default| default == self.0)
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.0
+    }
+
+    pub fn env_file(&self) -> PathBuf {
+        self.0.join(".env")
+    }
+
+    pub fn database(&self) -> PathBuf {
+        self.0.join("relay.db")
+    }
+
+    /// Holds a lock file and a scratch folder for each running process.
+    pub fn owners(&self) -> PathBuf {
+        self.0.join("owners")
+    }
+
+    pub fn save_setting(&self, setting: Setting, value: &str) -> Result<()> {
+        env_file::set(&self.env_file(), setting, value)
+    }
+
+    pub(super) fn generated_relay_key(&self) -> Result<SecretString> {
+        let path = self.0.join("relay-key");
+        let unusable = || format!("cannot use {}; make the folder writable, or delete the file", path.display());
+        if !path.exists() {
+            private::create_if_missing(&path, format!("relay_{}\n", secrets::random_token())).with_context(unusable)?;
+        }
+        let text = private::read_text(&path).with_context(unusable)?.unwrap_or_default();
+        Some(text.trim()).filter(|key| !key.is_empty()).map(SecretString::from).with_context(unusable)
+    }
+}

@@ -1,0 +1,183 @@
+//! Where settings come from, and which source wins.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail};
+use strum::IntoEnumIterator;
+
+use super::{Home, env_file};
+
+#[derive(
+    Debug,
+    Clone,
+    Copy,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    strum::Display,
+    strum::EnumString,
+    strum::EnumIter,
+    strum::IntoStaticStr,
+)]
+#[strum(ascii_case_insensitive)]
+pub enum Setting {
+    #[strum(serialize = "CURSOR_API_KEY")]
+    CursorKey,
+    #[strum(serialize = "CURSOR_RELAY_API_KEY")]
+    RelayKey,
+    #[strum(serialize = "CURSOR_BACKEND")]
+    Backend,
+    #[strum(serialize = "RESPONSES_COMPAT")]
+    Compat,
+    #[strum(serialize = "CURSOR_RELAY_PORT")]
+    Port,
+    #[strum(serialize = "CURSOR_RELAY_HOME")]
+    Home,
+    #[strum(serialize = "CURSOR_RELAY_MAX_RUNS")]
+    MaxRuns,
+    #[strum(serialize = "CURSOR_RELAY_SANDBOX")]
+    Sandbox,
+    #[strum(serialize = "CURSOR_BACKEND_URL")]
+    CursorUrl,
+    #[strum(serialize = "CURSOR_SDK_BRIDGE_BIN")]
+    BridgeProgram,
+    #[strum(serialize = "CURSOR_AGENT_COMMAND")]
+    AgentProgram,
+    #[strum(serialize = "CURSOR_SUBAGENT_ALLOWED_ROOTS")]
+    AllowedRoots,
+}
+
+impl Setting {
+    pub const KEYS: [Self; 2] = [Self::CursorKey, Self::RelayKey];
+
+    pub fn name(self) -> &'static str {
+        self.into()
+    }
+
+    /// A `.env` that merely lies in the current folder may be a stranger's. It must not choose
+    /// which programs run, where the key is sent, or where data is kept.
+    fn is_allowed_in_folder_file(self) -> bool {
+        Self::KEYS.contains(&self) || matches!(self, Self::Backend | Self::Compat | Self::Port | Self::MaxRuns)
+    }
+}
+
+pub type Values = BTreeMap<Setting, String>;
+
+#[derive(Debug, Clone, PartialEq)]
+pub enum Origin {
+    Flag,
+    Environment,
+    File(PathBuf),
+    Default,
+}
+
+impl fmt::Display for Origin {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::Flag => f.write_str("the command line"),
+            Self::Environment => f.write_str("the environment"),
+            Self::File(path) => path.display().fmt(f),
+            Self::Default => f.write_str("the default"),
+        }
+    }
+}
+
+/// Everything outside the home folder that a command takes settings from.
+#[derive(Clone, Default)]
+pub struct Sources {
+    pub flags: Values,
+    pub environment: Values,
+    /// Named by the user, so trusted with every setting.
+    pub env_file: Option<PathBuf>,
+    /// The folder whose `.env` is read when no file is named.
+    pub folder: Option<PathBuf>,
+}
+
+impl Sources {
+    pub fn process_environment() -> Values {
+        let value = |setting: Setting| Some((setting, std::env::var_os(setting.name())?.to_string_lossy().into()));
+        Setting::iter().filter_map(value).collect()
+    }
+
+    /// What a program that Codex starts can see: no variables of ours and no `.env` but the home one.
+    pub fn of_client_child(home: &Home) -> Self {
+        let flags = Values::from([(Setting::Home, home.path().to_string_lossy().into())]);
+        Self { flags, ..Self::default() }
+    }
+}
+
+#[derive(Default)]
+pub struct Layers(BTreeMap<Setting, (String, Origin)>);
+
+impl Layers {
+    pub(super) fn read(sources: &Sources) -> Result<(Home, Self)> {
+        let mut layers = Self::default();
+        layers.fill(&sources.flags, &Origin::Flag);
+        layers.fill(&sources.environment, &Origin::Environment);
+        if let Some(path) = &sources.env_file {
+            let missing = || format!("--env-file: {} does not exist.", path.display());
+            layers.fill(&env_file::read(path)?.with_context(missing)?, &Origin::File(path.clone()));
+        }
+
+        let home = Home::open(layers.value(Setting::Home).map(Path::new))?;
+        let home_file = home.env_file();
+        let home_values = env_file::read(&home_file)?.unwrap_or_default();
+        if home_values.contains_key(&Setting::Home) {
+            bail!(
+                "{} cannot set {}, as that is how the file is found. Set it in the environment or pass --home.",
+                home_file.display(),
+                Setting::Home
+            );
+        }
+
+        if let (None, Some(folder)) = (&sources.env_file, &sources.folder) {
+            let path = folder.join(".env");
+            // Python projects often call their virtual environment `.env`.
+            if path.is_file() && path.canonicalize().ok() != home_file.canonicalize().ok() {
+                let values = env_file::read(&path)?.unwrap_or_default();
+                check_folder_file(&path, &values, &home_file, &home_values)?;
+                layers.fill(&values, &Origin::File(path));
+            }
+        }
+        layers.fill(&home_values, &Origin::File(home_file));
+        Ok((home, layers))
+    }
+
+    pub fn value(&self, setting: Setting) -> Option<&str> {
+        self.0.get(&setting).map(|(value, _)| value.as_str())
+    }
+
+    pub fn origin(&self, setting: Setting) -> &Origin {
+        self.0.get(&setting).map_or(&Origin::Default, |(_, origin)| origin)
+    }
+
+    /// Adds the values that no stronger source has set.
+    fn fill(&mut self, values: &Values, origin: &Origin) {
+        for (setting, value) in values.iter().filter(|(_, value)| !value.trim().is_empty()) {
+            self.0.entry(*setting).or_insert_with(|| (value.trim().to_owned(), origin.clone()));
+        }
+    }
+}
+
+fn check_folder_file(path: &Path, values: &Values, home_file: &Path, home_values: &Values) -> Result<()> {
+    let (path, home_file) = (path.display(), home_file.display());
+    for (setting, value) in values {
+        if !setting.is_allowed_in_folder_file() {
+            bail!(
+                "{path} sets {setting}, which a .env in the current folder may not do, since it could be \
+                 someone else's. If the file is yours, pass `--env-file .env`, or move the setting to the \
+                 environment or to {home_file}."
+            );
+        }
+        if Setting::KEYS.contains(setting) && home_values.get(setting).is_some_and(|saved| saved != value) {
+            bail!(
+                "{setting} in {path} differs from the one in {home_file}. Remove the wrong one, or pass \
+                 `--env-file .env` to use this folder's."
+            );
+        }
+    }
+    Ok(())
+}

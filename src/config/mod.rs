@@ -1,0 +1,143 @@
+//! The settings in effect, checked and typed.
+
+mod env_file;
+mod home;
+mod layers;
+
+use std::num::NonZeroU16;
+use std::path::PathBuf;
+use std::str::FromStr;
+
+use anyhow::{Context, Result, anyhow};
+use reqwest::Url;
+use secrecy::SecretString;
+use serde::Serialize;
+
+pub use home::Home;
+pub use layers::{Layers, Origin, Setting, Sources};
+
+use crate::secrets::Redactor;
+
+pub const DEFAULT_PORT: u16 = 8787;
+pub const CURSOR_KEY_PAGE: &str = "https://cursor.com/dashboard/integrations";
+const CURSOR_API: &str = "https://api.cursor.com";
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, strum::Display, strum::EnumString)]
+#[strum(serialize_all = "lowercase", ascii_case_insensitive)]
+pub enum BackendChoice {
+    /// `local` if a usable bridge is installed, else `cloud`.
+    Cursor,
+    Local,
+    Cloud,
+    Fake,
+}
+
+/// What happens to a request that declares tools.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, strum::Display, strum::EnumString)]
+#[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case", ascii_case_insensitive)]
+pub enum Compat {
+    Strict,
+    CodexText,
+    Tools,
+}
+
+impl Compat {
+    pub const CHOICES: &str = "strict, codex-text or tools";
+}
+
+pub struct Settings {
+    pub home: Home,
+    pub cursor_key: Option<SecretString>,
+    pub relay_key: SecretString,
+    pub backend: BackendChoice,
+    pub compat: Compat,
+    pub port: u16,
+    /// `None` leaves it to the backend.
+    pub max_runs: Option<NonZeroU16>,
+    pub cursor_url: Url,
+    pub bridge_program: PathBuf,
+    pub agent_program: PathBuf,
+    pub sandbox: bool,
+    /// `None` allows any folder.
+    pub allowed_roots: Option<Vec<PathBuf>>,
+    /// The raw values, and where each came from.
+    pub layers: Layers,
+}
+
+impl Settings {
+    pub fn load(sources: &Sources) -> Result<Self> {
+        let (home, layers) = Layers::read(sources)?;
+        let program = |setting, default| PathBuf::from(layers.value(setting).unwrap_or(default));
+        let relay_key = match layers.parse(Setting::RelayKey, KEY_FORM, key)? {
+            Some(key) => key,
+            None => home.generated_relay_key()?,
+        };
+        let cursor_url = layers.parse(Setting::CursorUrl, "an http or https address", web_address)?;
+        Ok(Self {
+            cursor_key: layers.parse(Setting::CursorKey, KEY_FORM, key)?,
+            relay_key,
+            backend: layers
+                .parse(Setting::Backend, "cursor, local, cloud or fake", parsed)?
+                .unwrap_or(BackendChoice::Cursor),
+            compat: layers.parse(Setting::Compat, Compat::CHOICES, parsed)?.unwrap_or(Compat::Strict),
+            port: layers.parse(Setting::Port, "a port number up to 65535", parsed)?.unwrap_or(DEFAULT_PORT),
+            max_runs: layers.parse(Setting::MaxRuns, "a whole number from 1 to 65535", parsed)?,
+            cursor_url: cursor_url.or_else(|| web_address(CURSOR_API)).context("no address for Cursor")?,
+            bridge_program: program(Setting::BridgeProgram, "cursor-sdk-bridge"),
+            agent_program: program(Setting::AgentProgram, "cursor-agent"),
+            sandbox: layers.parse(Setting::Sandbox, "on or off", switch)?.unwrap_or(true),
+            allowed_roots: layers.parse(Setting::AllowedRoots, ROOTS_FORM, absolute_folders)?,
+            home,
+            layers,
+        })
+    }
+
+    pub fn redactor(&self) -> Redactor {
+        Redactor::new(self.cursor_key.iter().chain([&self.relay_key]))
+    }
+
+    /// Said by start-up, the pages and every error that a missing key causes.
+    pub fn missing_key_help(&self) -> String {
+        format!(
+            "No Cursor API key is set. Create one at {CURSOR_KEY_PAGE}, put CURSOR_API_KEY=<key> in {} \
+             and restart. To look around without a key, set CURSOR_BACKEND=fake.",
+            self.home.env_file().display()
+        )
+    }
+}
+
+impl Layers {
+    /// The message leaves the value out, since a secret may have been pasted on the wrong line.
+    fn parse<T>(&self, setting: Setting, form: &str, parse: fn(&str) -> Option<T>) -> Result<Option<T>> {
+        let wrong = || anyhow!("{setting} (from {}) must be {form}.", self.origin(setting));
+        self.value(setting).map(|value| parse(value).ok_or_else(wrong)).transpose()
+    }
+}
+
+const KEY_FORM: &str = "the key alone, without spaces, quotes or non-ASCII characters";
+const ROOTS_FORM: &str = r#"a JSON array of absolute folders, in single quotes in a .env file: '["/srv/code"]'"#;
+
+fn parsed<T: FromStr>(value: &str) -> Option<T> {
+    value.parse().ok()
+}
+
+fn key(value: &str) -> Option<SecretString> {
+    value.chars().all(|c| c.is_ascii_graphic() && !"\"'\\".contains(c)).then(|| value.into())
+}
+
+fn web_address(value: &str) -> Option<Url> {
+    Url::parse(value).ok().filter(|url| matches!(url.scheme(), "http" | "https"))
+}
+
+fn switch(value: &str) -> Option<bool> {
+    match value.to_ascii_lowercase().as_str() {
+        "on" => Some(true),
+        "off" => Some(false),
+        _ => None,
+    }
+}
+
+fn absolute_folders(value: &str) -> Option<Vec<PathBuf>> {
+    serde_json::from_str::<Vec<PathBuf>>(value).ok().filter(|roots| roots.iter().all(|root| root.is_absolute()))
+}

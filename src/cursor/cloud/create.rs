@@ -1,0 +1,103 @@
+//! Creating an agent exactly once, however the replies get lost.
+
+use std::time::Duration;
+
+use bytes::Bytes;
+use reqwest::Method;
+use tokio::sync::mpsc::Sender;
+use tokio::time::{Instant, sleep};
+
+use super::{ApiError, Cloud, Remains, WRITE_TIMEOUT, wire};
+use crate::cursor::Prompt;
+use crate::event::Event;
+use crate::failure::Failure;
+use crate::model::Model;
+
+const MOST_ATTEMPTS: u32 = 3;
+/// The longest that we sit out Cursor's `Retry-After`. A longer one is passed on to the client.
+const LONGEST_PAUSE: Duration = Duration::from_secs(20);
+/// How long a request waits for one of the account's agents to end.
+const AGENT_CAP_PATIENCE: Duration = Duration::from_secs(60);
+
+impl Cloud {
+    /// Returns the id of the agent's first run.
+    pub(super) async fn create(
+        &self,
+        agent_id: &str,
+        model: &Model,
+        prompt: &Prompt,
+        events: &Sender<Event>,
+    ) -> Result<String, (Failure, Remains)> {
+        let images = prompt.images.iter().map(Into::into).collect();
+        let prompt = wire::Prompt { text: &prompt.text, images };
+        let body = serde_json::to_vec(&wire::CreateAgent { agent_id, name: "cursor-relay", prompt, model });
+        let body = Bytes::from(body.map_err(|error| (Failure::invalid("input", error), Remains::Nothing))?);
+
+        let began = Instant::now();
+        let mut unclear: Option<ApiError> = None;
+        let (mut attempts, mut waits_at_cap) = (0, 0);
+        let refusal = loop {
+            // A pending create is never just dropped: it could start a run that nobody stops.
+            let error = match tokio::select! {
+                created = self.create_or_adopt(agent_id, body.clone()) => created,
+                run_id = self.find_once_abandoned(agent_id, events) => Ok(run_id),
+            } {
+                Ok(run_id) => return Ok(run_id),
+                Err(error) => error,
+            };
+            // The refusal of a repeat may be due to the very agent that the lost attempt made.
+            if unclear.is_some()
+                && let Ok(run_id) = self.latest_run(agent_id).await
+            {
+                return Ok(run_id);
+            }
+            if error.may_have_taken_effect() {
+                unclear = Some(error.clone());
+            }
+            let (backoff, has_patience) = if error.is_agent_cap() {
+                waits_at_cap += 1;
+                (Duration::from_secs(waits_at_cap.min(5)), began.elapsed() < AGENT_CAP_PATIENCE)
+            } else {
+                attempts += 1;
+                (Duration::from_millis(250) * attempts, attempts < MOST_ATTEMPTS)
+            };
+            let Some(pause) = error.retry_delay(backoff).filter(|pause| has_patience && *pause <= LONGEST_PAUSE) else {
+                break error;
+            };
+            events.send(Event::Retry(format!("creating the agent: {error}"))).await.ok();
+            tokio::select! {
+                () = events.closed() => break error,
+                () = sleep(pause) => {}
+            }
+        };
+        Err(match unclear {
+            // Once a run may have started, the client must not be told that a retry is free.
+            Some(unclear) if refusal.failure().code.is_safe_to_retry() => (unclear.failure(), Remains::Unknown),
+            Some(_) => (refusal.failure(), Remains::Unknown),
+            None => (refusal.failure(), Remains::Nothing),
+        })
+    }
+
+    async fn create_or_adopt(&self, agent_id: &str, body: Bytes) -> Result<String, ApiError> {
+        let request = self.request(Method::POST, &["agents"]).await?.header("content-type", "application/json");
+        match self.send(request.body(body).timeout(WRITE_TIMEOUT)).await {
+            Ok(response) => Ok(self.decode::<wire::Created>(response).await?.run.id),
+            Err(error) if error.is("agent_id_conflict") => {
+                self.latest_run(agent_id).await.map_err(|error| ApiError::unclear(error.to_string()))
+            }
+            Err(error) => Err(error),
+        }
+    }
+
+    /// Cursor can take a minute to answer a create whose agent is already at work. When nobody
+    /// wants the answer any more, look for the run, so that it can be cancelled sooner.
+    async fn find_once_abandoned(&self, agent_id: &str, events: &Sender<Event>) -> String {
+        events.closed().await;
+        loop {
+            sleep(Duration::from_secs(1)).await;
+            if let Ok(run_id) = self.latest_run(agent_id).await {
+                return run_id;
+            }
+        }
+    }
+}

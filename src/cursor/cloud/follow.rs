@@ -1,0 +1,247 @@
+//! Following a run to its end across broken connections, with no text lost or repeated.
+
+use std::collections::HashSet;
+use std::ops::ControlFlow::{self, Break, Continue};
+use std::pin::pin;
+use std::time::Duration;
+
+use futures_util::StreamExt;
+use reqwest::Method;
+use tokio::sync::mpsc::Sender;
+use tokio::time::{Instant, sleep, timeout};
+
+use super::wire::{self, RunStatus};
+use super::{ApiError, Cloud, READ_TIMEOUT, sse};
+use crate::cursor::last_message::LastMessage;
+use crate::event::{Activity, Event, Outcome};
+use crate::failure::{Code, Result};
+use crate::text;
+
+const FIRST_PAUSE: Duration = Duration::from_millis(400);
+const LONGEST_PAUSE: Duration = Duration::from_secs(5);
+/// How long Cursor may be out of reach before the run is given up.
+const OUTAGE_PATIENCE: Duration = Duration::from_secs(120);
+const LONGEST_RUN: Duration = Duration::from_secs(2 * 60 * 60);
+const LARGEST_FRAME: usize = 32 * 1024 * 1024;
+
+impl Cloud {
+    /// An error means that we lost track of the run, which may still be going.
+    pub(super) async fn follow(
+        &self,
+        agent_id: &str,
+        run_id: &str,
+        prompt_bytes: usize,
+        events: &Sender<Event>,
+    ) -> Result<Outcome> {
+        let mut follower = Follower {
+            cloud: self,
+            path: ["agents", agent_id, "runs", run_id, "stream"],
+            // One frame echoes the prompt, and JSON spends up to six bytes on one.
+            largest_frame: LARGEST_FRAME + 6 * prompt_bytes,
+            events,
+            position: Position::default(),
+            message: LastMessage::default(),
+            has_gap: false,
+        };
+        let too_long = |_| Code::RunFailed.because("The run did not end within two hours, so it was stopped.");
+        let run = timeout(LONGEST_RUN, follower.until_ended()).await.map_err(too_long)??;
+        Ok(follower.conclude(run).await)
+    }
+}
+
+struct Follower<'a> {
+    cloud: &'a Cloud,
+    path: [&'a str; 5],
+    largest_frame: usize,
+    events: &'a Sender<Event>,
+    position: Position,
+    message: LastMessage,
+    /// The stream could not be read to its end.
+    has_gap: bool,
+}
+
+enum StreamEnd {
+    Result(wire::Run),
+    Broken(ApiError),
+    /// Reconnecting cannot help, so the run itself has to be read.
+    Unusable(String),
+}
+
+impl Follower<'_> {
+    async fn until_ended(&mut self) -> Result<wire::Run> {
+        let mut has_stream = true;
+        let mut fruitless_tries = 0;
+        let mut last_contact = Instant::now();
+        let mut ended_run = None;
+        loop {
+            let mut pause = (FIRST_PAUSE * fruitless_tries.max(1)).min(LONGEST_PAUSE);
+            if has_stream {
+                let seen_before = self.position.seen.len();
+                match self.read_stream().await {
+                    StreamEnd::Result(run) => return Ok(run),
+                    StreamEnd::Unusable(why) => {
+                        has_stream = false;
+                        self.emit(Event::Retry(format!("{why}; waiting for the run's result instead"))).await;
+                    }
+                    StreamEnd::Broken(error) => {
+                        self.emit(Event::Retry(format!("reading the stream: {error}"))).await;
+                        if self.position.seen.len() > seen_before {
+                            (fruitless_tries, last_contact) = (0, Instant::now());
+                            continue;
+                        }
+                        pause = error.retry_delay(pause).unwrap_or(pause);
+                    }
+                }
+            }
+            fruitless_tries += 1;
+            if ended_run.is_none() {
+                match self.cloud.read::<wire::Run>(&self.path[..4]).await {
+                    Ok(run) if run.status == RunStatus::Live => last_contact = Instant::now(),
+                    Ok(run) => ended_run = Some(run),
+                    Err(error) => match error.retry_delay(pause) {
+                        Some(delay) if last_contact.elapsed() + delay < OUTAGE_PATIENCE => pause = delay,
+                        // A run that was only just created may not be readable yet.
+                        None if error.is_not_found() && fruitless_tries < 3 => {}
+                        Some(_) => return Err(ApiError::unclear(error.to_string()).failure()),
+                        None => return Err(error.failure()),
+                    },
+                }
+            }
+            // The run holds only its last message, so the stream is worth a few more tries.
+            let stream_is_hopeless = !has_stream || fruitless_tries >= 3 || pause > LONGEST_PAUSE;
+            if let Some(run) = ended_run.take_if(|_| stream_is_hopeless) {
+                self.has_gap = true;
+                return Ok(run);
+            }
+            sleep(pause.min(OUTAGE_PATIENCE)).await;
+        }
+    }
+
+    async fn read_stream(&mut self) -> StreamEnd {
+        let response = match self.connect().await {
+            Ok(response) => response,
+            Err(error) if error.is_gone() => return StreamEnd::Unusable("the stream has expired".to_owned()),
+            Err(error) => {
+                if error.is("invalid_last_event_id") {
+                    self.position.resume_after = None;
+                }
+                return StreamEnd::Broken(error);
+            }
+        };
+        self.position.frames_without_id = 0;
+        let mut frames = pin!(sse::events(response, self.largest_frame));
+        loop {
+            let step = match frames.next().await {
+                Some(Ok(frame)) => self.take(frame).await,
+                Some(Err(error)) => Break(StreamEnd::Broken(ApiError::unclear(error))),
+                None => Break(StreamEnd::Broken(ApiError::unclear("it ended without a result".to_owned()))),
+            };
+            if let Break(end) = step {
+                return end;
+            }
+        }
+    }
+
+    async fn connect(&self) -> Result<reqwest::Response, ApiError> {
+        let mut request = self.cloud.request(Method::GET, &self.path).await?.header("accept", "text/event-stream");
+        if let Some(id) = &self.position.resume_after {
+            request = request.header("last-event-id", id);
+        }
+        let answered = timeout(READ_TIMEOUT * 3, self.cloud.send(request)).await;
+        answered.map_err(|_| ApiError::unclear("no answer in time".to_owned()))?
+    }
+
+    /// Content is taken from the simple events only; their `interaction_update` twins repeat it.
+    /// `status` is not to be trusted: a cancelled run says `FINISHED` there.
+    async fn take(&mut self, frame: eventsource_stream::Event) -> ControlFlow<StreamEnd> {
+        let data = frame.data.as_str();
+        let event = match frame.event.as_str() {
+            "assistant" => serde_json::from_str(data).map(|wire::Delta { text }| Event::Text(text)),
+            "thinking" => serde_json::from_str(data).map(|wire::Delta { text }| Event::Reasoning(text)),
+            "tool_call" => serde_json::from_str(data).map(|call: wire::ToolCall| {
+                let tool = text::excerpt(&self.cloud.redactor.clean(call.name), 80);
+                Event::Activity(Activity { call_id: call.call_id, tool, finished: call.status == "completed" })
+            }),
+            "interaction_update" => match usage_in(data) {
+                Some(event) => Ok(event),
+                None => return Continue(()),
+            },
+            "result" => match serde_json::from_str::<wire::Run>(data) {
+                Ok(run) if run.status != RunStatus::Live => return Break(StreamEnd::Result(run)),
+                _ => return Continue(()),
+            },
+            "error" => {
+                let said = text::excerpt(&self.cloud.redactor.clean(data), 200);
+                return Break(StreamEnd::Broken(ApiError::unclear(said)));
+            }
+            "done" => return Break(StreamEnd::Broken(ApiError::unclear("it ended without a result".to_owned()))),
+            _ => return Continue(()),
+        };
+        let Ok(event) = event else {
+            // Going on would leave a hole in the text.
+            return Break(StreamEnd::Unusable(format!("a `{}` event is unreadable", frame.event)));
+        };
+        if self.position.advance(frame.event, frame.id) {
+            self.emit(event).await;
+        }
+        Continue(())
+    }
+
+    async fn conclude(&mut self, run: wire::Run) -> Outcome {
+        let cause = run.error["message"].as_str().or(run.error.as_str());
+        let cause = cause.map(|cause| text::excerpt(&self.cloud.redactor.clean(cause), 600));
+        match run.status {
+            RunStatus::Finished => {
+                for event in self.message.rest(&run.result.unwrap_or_default(), self.has_gap) {
+                    self.emit(event).await;
+                }
+                Outcome::Completed
+            }
+            RunStatus::Cancelled => Outcome::Cancelled(Code::Cancelled.because("The run was cancelled at Cursor.")),
+            RunStatus::Expired => Outcome::Failed(Code::CursorError.because("The run expired at Cursor.")),
+            RunStatus::Error | RunStatus::Live => Outcome::Failed(crate::cursor::run_failure(cause.as_deref())),
+        }
+    }
+
+    async fn emit(&mut self, event: Event) {
+        self.message.observe(&event);
+        self.events.send(event).await.ok();
+    }
+}
+
+fn usage_in(update: &str) -> Option<Event> {
+    let update: wire::Update = serde_json::from_str(update).ok()?;
+    let usage = update.usage?.usage()?;
+    match update.kind.as_ref() {
+        "model-call-completed" => Some(Event::Context(usage)),
+        "turn-ended" => Some(Event::Usage(usage)),
+        _ => None,
+    }
+}
+
+/// How far into the run's events we are.
+#[derive(Default)]
+struct Position {
+    /// Name and id together, as different events share an id.
+    seen: HashSet<(String, String)>,
+    latest_id: Option<String>,
+    /// One id behind, since more events may be due under the latest.
+    resume_after: Option<String>,
+    frames_without_id: usize,
+}
+
+impl Position {
+    /// Whether the event is new.
+    fn advance(&mut self, name: String, id: String) -> bool {
+        if id.is_empty() {
+            // Without ids every connection starts from the beginning, so the count identifies it.
+            self.frames_without_id += 1;
+            return self.seen.insert((name, format!("\0{}", self.frames_without_id)));
+        }
+        let is_new = self.seen.insert((name, id.clone()));
+        if is_new && self.latest_id.as_ref() != Some(&id) {
+            self.resume_after = self.latest_id.replace(id);
+        }
+        is_new
+    }
+}

@@ -1,0 +1,70 @@
+//! Reading a run's server-sent events in linear time.
+//!
+//! eventsource-stream copies its whole buffer after each line and rescans an unfinished line on
+//! each chunk. So it is handed one complete frame at a time, and none that we would not read.
+
+use std::io;
+use std::time::Duration;
+
+use bytes::{Bytes, BytesMut};
+use eventsource_stream::{Event, Eventsource};
+use futures_util::{Stream, StreamExt, TryStreamExt, stream};
+use tokio_util::codec::{Decoder, FramedRead};
+use tokio_util::io::StreamReader;
+
+/// Heartbeats come every 15 s, but the first can take 36 s.
+const LONGEST_SILENCE: Duration = Duration::from_secs(60);
+
+/// Updates that repeat a simple event, count nothing we use, or echo the whole prompt.
+const UNREAD_UPDATES: [&[u8]; 4] = [b"text-delta\"", b"thinking-delta\"", b"token-delta\"", b"user-message-appended\""];
+
+pub fn events(response: reqwest::Response, largest_frame: usize) -> impl Stream<Item = Result<Event, String>> {
+    let chunks = stream::try_unfold(response, async |mut response| {
+        let chunk = tokio::time::timeout(LONGEST_SILENCE, response.chunk()).await?;
+        let chunk = chunk.map_err(|error| io::Error::other(error.without_url()))?;
+        io::Result::Ok(chunk.map(|chunk| (chunk, response)))
+    });
+    let frames = FramedRead::new(StreamReader::new(chunks), Frames { scanned: 0, largest_frame });
+    // The parser panics if its very first character is a byte order mark.
+    let opening = stream::iter([Ok(Bytes::from_static(b"\n"))]);
+    opening.chain(frames).eventsource().map_err(|error| error.to_string())
+}
+
+struct Frames {
+    /// How much of the buffer is known to hold no end of frame.
+    scanned: usize,
+    largest_frame: usize,
+}
+
+impl Decoder for Frames {
+    type Item = Bytes;
+    type Error = io::Error;
+
+    fn decode(&mut self, buffer: &mut BytesMut) -> io::Result<Option<Bytes>> {
+        loop {
+            let mut line_ends = memchr::memchr_iter(b'\n', &buffer[self.scanned..]).map(|at| self.scanned + at);
+            let Some(end) = line_ends.find(|&at| matches!(buffer[..at], [.., b'\n'] | [.., b'\n', b'\r'])) else {
+                self.scanned = buffer.len();
+                let too_large = buffer.len() > self.largest_frame;
+                return if too_large { Err(io::Error::other("an event is too large")) } else { Ok(None) };
+            };
+            self.scanned = 0;
+            let frame = buffer.split_to(end + 1).freeze();
+            if !is_unread(&frame) {
+                return Ok(Some(frame));
+            }
+        }
+    }
+
+    /// Half a frame is dropped: the next connection brings it whole.
+    fn decode_eof(&mut self, buffer: &mut BytesMut) -> io::Result<Option<Bytes>> {
+        self.decode(buffer)
+    }
+}
+
+/// Only a shortcut: an update that is written another way is parsed, and ignored then.
+fn is_unread(frame: &[u8]) -> bool {
+    let mut lines = memchr::memchr_iter(b'\n', frame).map(|at| &frame[at + 1..]);
+    let kind = lines.find_map(|line| line.strip_prefix(b"data: {\"type\":\""));
+    kind.is_some_and(|kind| UNREAD_UPDATES.iter().any(|unread| kind.starts_with(unread)))
+}

@@ -1,0 +1,92 @@
+//! What a run says while it lasts. Every backend produces these events and every door reads them.
+
+use serde::{Deserialize, Serialize};
+
+use crate::failure::{Code, Failure};
+
+#[derive(Debug, Clone, PartialEq)]
+pub enum Event {
+    /// Cursor has accepted the run, so it is billed from here on.
+    Started {
+        cursor_run_id: String,
+    },
+    Text(String),
+    Reasoning(String),
+    /// The agent used one of Cursor's own tools. Text after it is a new message.
+    Activity(Activity),
+    /// The run waits for the client to carry these out.
+    ToolCalls(Vec<ToolCall>),
+    /// Remarks before the final message were lost on the way. Text after it is that message, whole.
+    Gap,
+    /// Something went wrong and is being tried again, for this reason.
+    Retry(String),
+    /// What the latest model call read and wrote: the size of the context.
+    Context(Usage),
+    /// What the whole run is billed for.
+    Usage(Usage),
+    /// Always comes, once, and last.
+    Ended(Outcome),
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub enum Outcome {
+    Completed,
+    /// Stopped at the caller's output limit.
+    Incomplete,
+    Cancelled(Failure),
+    Failed(Failure),
+}
+
+impl From<Failure> for Outcome {
+    fn from(failure: Failure) -> Self {
+        match failure.code {
+            Code::Cancelled | Code::ShuttingDown => Self::Cancelled(failure),
+            _ => Self::Failed(failure),
+        }
+    }
+}
+
+/// A call of one of the client's tools.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct ToolCall {
+    pub call_id: String,
+    pub namespace: Option<String>,
+    pub name: String,
+    /// JSON, or any text if `freeform`.
+    pub arguments: String,
+    pub freeform: bool,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Activity {
+    pub call_id: String,
+    pub tool: String,
+    pub finished: bool,
+}
+
+/// Token counts in OpenAI's sense: input includes cache reads and writes, output includes reasoning.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize, sqlx::FromRow)]
+pub struct Usage {
+    pub input_tokens: i64,
+    pub cached_tokens: i64,
+    pub cache_write_tokens: i64,
+    pub output_tokens: i64,
+    pub reasoning_tokens: i64,
+    /// What Cursor charged beyond the plan's allowance, if it said.
+    pub charged_cents: Option<f64>,
+    /// What the tokens are worth at Cursor's prices, if it said.
+    pub cost_cents: Option<f64>,
+    pub estimated: bool,
+}
+
+impl Usage {
+    pub const BYTES_PER_TOKEN: usize = 4;
+
+    pub fn estimate(input_tokens: i64, output_bytes: usize) -> Self {
+        Self { input_tokens, output_tokens: Self::tokens_in(output_bytes), estimated: true, ..Self::default() }
+    }
+
+    pub fn tokens_in(bytes: usize) -> i64 {
+        i64::try_from(bytes.div_ceil(Self::BYTES_PER_TOKEN)).unwrap_or(i64::MAX)
+    }
+}

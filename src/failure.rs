@@ -1,0 +1,145 @@
+//! The one error type of everything a client can ask for.
+//!
+//! Edges translate their own errors into a [`Failure`]; each door maps its [`Code`] once.
+//! Start-up and the command line, which only print, use `anyhow`.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+pub type Result<T, E = Failure> = std::result::Result<T, E>;
+
+#[derive(Debug, Clone, PartialEq, thiserror::Error, Serialize, Deserialize)]
+#[error("{message}")]
+pub struct Failure {
+    pub code: Code,
+    pub message: String,
+    /// The request field at fault.
+    pub param: Option<String>,
+    #[serde(skip)]
+    pub retry_after: Option<Duration>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, strum::Display, strum::EnumIter)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum Code {
+    // The request is at fault.
+    InvalidRequest,
+    UnsupportedParameter,
+    RequestTooLarge,
+    UnsupportedEncoding,
+    InvalidApiKey,
+    Forbidden,
+    NotFound,
+    MethodNotAllowed,
+    Conflict,
+    ModelNotFound,
+    InvalidModelParameter,
+    PreviousResponseNotFound,
+    // The set-up or the account is.
+    MissingCursorApiKey,
+    InvalidCursorApiKey,
+    ToolBridgeUnavailable,
+    CursorForbidden,
+    UsageLimitExceeded,
+    // Too much at once.
+    RateLimitExceeded,
+    AgentLimitReached,
+    QueueFull,
+    // Cursor is.
+    CursorRejected,
+    CursorUnreachable,
+    CursorError,
+    RunFailed,
+    /// The agent is at fault rather than the request, so a new agent may succeed.
+    AgentFailed,
+    InvalidJsonOutput,
+    // The run was stopped on our side.
+    Cancelled,
+    ShuttingDown,
+    Interrupted,
+    StorageFailed,
+}
+
+impl Code {
+    pub fn because(self, message: impl Into<String>) -> Failure {
+        Failure { code: self, message: message.into(), param: None, retry_after: None }
+    }
+
+    /// Nothing ran, so asking again later is free and may well work.
+    pub fn is_safe_to_retry(self) -> bool {
+        matches!(self, Self::RateLimitExceeded | Self::AgentLimitReached | Self::QueueFull)
+    }
+
+    /// What to do about it, for someone who is looking at a failed run.
+    pub fn advice(self) -> &'static str {
+        match self {
+            Self::InvalidRequest
+            | Self::UnsupportedParameter
+            | Self::RequestTooLarge
+            | Self::UnsupportedEncoding
+            | Self::NotFound
+            | Self::MethodNotAllowed
+            | Self::Conflict
+            | Self::CursorRejected => "Correct what the message names, then send the request again.",
+            Self::InvalidApiKey => "Send the key that `cursor-relay key` prints as the bearer token.",
+            Self::Forbidden => "Open the gateway as 127.0.0.1 or localhost, from its own pages.",
+            Self::ModelNotFound | Self::InvalidModelParameter => {
+                "Pick a model and its parameters from the Models page."
+            }
+            Self::PreviousResponseNotFound => {
+                "Send the whole history as `input`, or continue a response that was stored."
+            }
+            Self::MissingCursorApiKey | Self::InvalidCursorApiKey => {
+                "Put a working CURSOR_API_KEY in the .env file and restart the gateway."
+            }
+            Self::ToolBridgeUnavailable => {
+                "Run `uv tool install cursor-sdk`, restart the gateway and use the compat mode `tools`."
+            }
+            Self::CursorForbidden => {
+                "The account needs a paid plan, storage allowed and Cloud Agents enabled. Check Cursor's dashboard."
+            }
+            Self::UsageLimitExceeded => "Raise the spend limit in Cursor's dashboard, or wait for it to reset.",
+            Self::RateLimitExceeded => "Nothing ran. Wait a moment and try again.",
+            Self::AgentLimitReached => {
+                "Nothing ran. Archive idle agents at https://cursor.com/agents, or lower CURSOR_RELAY_MAX_RUNS."
+            }
+            Self::QueueFull => "Nothing ran. Send fewer requests at once, or raise CURSOR_RELAY_MAX_RUNS.",
+            Self::CursorUnreachable => "Check the network and any proxy, then try again.",
+            Self::CursorError | Self::RunFailed | Self::AgentFailed => {
+                "Try again, or try another model. `cursor-relay doctor --live` shows what is broken."
+            }
+            Self::InvalidJsonOutput => "Simplify the schema, or use a stronger model.",
+            Self::Cancelled | Self::ShuttingDown | Self::Interrupted => {
+                "Send the request again if you still need the answer."
+            }
+            Self::StorageFailed => "Free some disk space, and check that the home folder is writable.",
+        }
+    }
+}
+
+impl Failure {
+    pub fn invalid(param: impl Into<String>, problem: impl std::fmt::Display) -> Self {
+        let param = param.into();
+        Code::InvalidRequest.because(format!("`{param}`: {problem}")).at(param)
+    }
+
+    pub fn unsupported(param: impl Into<String>, way_out: &str) -> Self {
+        let param = param.into();
+        Code::UnsupportedParameter.because(format!("`{param}` cannot be served. {way_out}")).at(param)
+    }
+
+    pub fn at(self, param: impl Into<String>) -> Self {
+        Self { param: Some(param.into()), ..self }
+    }
+
+    pub fn retry_after(self, wait: Duration) -> Self {
+        Self { retry_after: Some(wait), ..self }
+    }
+}
+
+/// An error with all its causes on one line.
+pub fn describe(error: impl std::error::Error + Send + Sync + 'static) -> String {
+    format!("{:#}", anyhow::Error::new(error))
+}

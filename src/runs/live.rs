@@ -1,0 +1,219 @@
+//! A run in progress, and its record.
+//!
+//! Changes gather in memory until [`LiveRun::save`], so that a quick run costs two transactions.
+
+use std::sync::Arc;
+
+use serde::Serialize;
+use tokio::sync::SetOnce;
+use uuid::Uuid;
+
+use super::slots::{Slot, Ticket};
+use super::{Runs, shutting_down};
+use crate::cursor::Backend;
+use crate::event::Outcome;
+use crate::failure::{Failure, Result};
+use crate::model::Model;
+use crate::store::{Batch, Details, Kind, Level, Part, Run, RunEvent, Status};
+use crate::{clock, text};
+
+const LONGEST_TITLE: usize = 140;
+const LONGEST_NOTE: usize = 1000;
+const MOST_NOTES: usize = 2000;
+
+/// A request to stop a run, with the reason. The first one counts.
+#[derive(Clone, Default)]
+pub struct Stop(Arc<SetOnce<Failure>>);
+
+impl Stop {
+    pub fn request(&self, why: Failure) {
+        self.0.set(why).ok();
+    }
+
+    pub async fn requested(&self) -> Failure {
+        self.0.wait().await.clone()
+    }
+}
+
+pub struct NewRun<'a> {
+    pub kind: Kind,
+    pub backend: Backend,
+    pub model: &'a Model,
+    /// `None` starts a new one.
+    pub conversation: Option<String>,
+    /// What was asked. `None` keeps all of the run's text off the disk.
+    pub prompt: Option<&'a str>,
+    pub details: Details,
+}
+
+pub struct LiveRun {
+    pub run: Run,
+    /// Written along with the run at the next save.
+    pub batch: Batch,
+    pub stop: Stop,
+    runs: Arc<Runs>,
+    ticket: Option<Ticket>,
+    prompt: Option<String>,
+    notes: Vec<RunEvent>,
+    note_count: usize,
+    save_count: usize,
+}
+
+impl Runs {
+    /// Refuses at once if the queue is full.
+    pub fn begin(self: &Arc<Self>, new: NewRun) -> Result<LiveRun> {
+        if self.closing.is_cancelled() {
+            return Err(shutting_down());
+        }
+        let ticket = self.slots.ticket(new.backend)?;
+        let is_admitted = matches!(ticket, Ticket::Admitted(_));
+        let prefix = match new.kind {
+            Kind::Response => "resp",
+            Kind::Worker => "job",
+            Kind::Session => "turn",
+        };
+        let prompt = new.prompt.map(|prompt| self.redactor.clean(prompt));
+        let now = clock::now();
+        let id = format!("{prefix}_{}", Uuid::now_v7().simple());
+        let run = Run {
+            conversation: new.conversation.map_or_else(|| id.clone(), |name| self.redactor.clean(name)),
+            id,
+            kind: new.kind,
+            backend: new.backend,
+            model: new.model.id.clone(),
+            status: if is_admitted { Status::Running } else { Status::Queued },
+            title: prompt.as_deref().map(|prompt| text::excerpt(prompt, LONGEST_TITLE)),
+            created_at: now,
+            admitted_at: is_admitted.then_some(now),
+            started_at: None,
+            first_token_at: None,
+            ended_at: None,
+            error: None,
+            details: Details { params: new.model.params.clone(), ..new.details },
+        };
+        let mut batch = Batch::default();
+        batch.insert_run(&run, self.owner.id());
+        let stop = Stop::default();
+        self.live().insert(run.id.clone(), stop.clone());
+        let (runs, ticket, notes) = (self.clone(), Some(ticket), Vec::new());
+        Ok(LiveRun { run, batch, stop, runs, ticket, prompt, notes, note_count: 0, save_count: 0 })
+    }
+}
+
+impl LiveRun {
+    /// Waits in the queue if it has to.
+    pub async fn slot(&mut self) -> Result<Slot> {
+        let ticket = match self.ticket.take() {
+            Some(ticket) => ticket,
+            None => self.runs.slots.ticket(self.run.backend)?,
+        };
+        if let Ticket::Admitted(slot) = ticket {
+            return Ok(slot);
+        }
+        self.note(Level::Info, "queued", "waiting for a run slot");
+        self.save().await?;
+        let slot = tokio::select! {
+            biased;
+            why = self.stop.requested() => return Err(why),
+            slot = ticket.slot() => slot?,
+        };
+        self.run.status = Status::Running;
+        self.run.admitted_at = Some(clock::now());
+        Ok(slot)
+    }
+
+    pub fn keeps_text(&self) -> bool {
+        self.prompt.is_some()
+    }
+
+    /// Adds a step to the timeline. `message` must hold none of the user's text unless that is kept.
+    pub fn note(&mut self, level: Level, kind: &str, message: impl Into<String>) {
+        self.note_count += 1;
+        if self.note_count <= MOST_NOTES || self.run.ended_at.is_some() {
+            let message = text::excerpt(&self.runs.redactor.clean(message), LONGEST_NOTE);
+            self.notes.push(RunEvent {
+                run_id: self.run.id.clone(),
+                at: clock::now(),
+                level,
+                kind: kind.to_owned(),
+                message,
+            });
+        }
+    }
+
+    /// Does nothing for a run whose text is not kept.
+    pub fn keep(&mut self, part: Part, documents: &[impl Serialize]) {
+        if self.keeps_text() {
+            let bodies = documents.iter().filter_map(|document| serde_json::to_string(document).ok());
+            self.batch.add_part(&self.run.id, part, bodies.map(|body| self.runs.redactor.clean(body)).collect());
+        }
+    }
+
+    pub fn mark_first_token(&mut self) {
+        if self.run.first_token_at.is_none() {
+            self.run.first_token_at = Some(clock::now());
+            self.note(Level::Info, "first_token", "the answer begins");
+        }
+    }
+
+    pub async fn save(&mut self) -> Result<()> {
+        if self.save_count > 0 {
+            self.batch.update_run(&self.run);
+        }
+        self.save_count += 1;
+        self.batch.add_events(std::mem::take(&mut self.notes));
+        self.runs.store.commit(std::mem::take(&mut self.batch)).await
+    }
+
+    /// Lets the dashboard follow a run that takes a while. The run goes on even if this fails.
+    pub async fn save_progress(&mut self) {
+        if self.notes.is_empty() {
+            return;
+        }
+        if let (1, Some(prompt)) = (self.save_count, &self.prompt) {
+            self.batch.make_searchable(&self.run.id, prompt, "");
+        }
+        if let Err(failure) = self.save().await {
+            tracing::warn!(run = %self.run.id, "{failure}");
+        }
+    }
+
+    /// Returns the outcome to tell the client: a run is completed only once that is on disk.
+    pub async fn finish(&mut self, outcome: Outcome, answer: &str) -> Outcome {
+        let (status, level, error) = match &outcome {
+            Outcome::Completed => (Status::Completed, Level::Info, None),
+            Outcome::Incomplete => (Status::Incomplete, Level::Warn, None),
+            Outcome::Cancelled(why) => (Status::Cancelled, Level::Warn, Some(why)),
+            Outcome::Failed(why) => (Status::Failed, Level::Error, Some(why)),
+        };
+        let now = clock::now();
+        (self.run.status, self.run.ended_at, self.run.error) = (status, Some(now), error.cloned());
+        let took = format!("{} ms", now - self.run.created_at);
+        let message = error.map_or_else(|| format!("after {took}"), |why| format!("{}: {why}", why.code));
+        self.note(level, &status.to_string(), &message);
+        let Run { id, model, backend, .. } = &self.run;
+        match level {
+            Level::Error => tracing::warn!("{id} {status} on {backend} {model}, {message}"),
+            _ => tracing::info!("{id} {status} on {backend} {model}, {message}"),
+        }
+
+        if let Some(prompt) = &self.prompt {
+            self.batch.make_searchable(id, prompt, &self.runs.redactor.clean(answer));
+        }
+        // The row's insert may still be in the batch.
+        self.save_count += 1;
+        match self.save().await {
+            Err(failure) if error.is_none() => {
+                tracing::error!(run = %self.run.id, "{failure}");
+                Outcome::Failed(failure)
+            }
+            _ => outcome,
+        }
+    }
+}
+
+impl Drop for LiveRun {
+    fn drop(&mut self) {
+        self.runs.live().remove(&self.run.id);
+    }
+}

@@ -1,0 +1,122 @@
+//! Every run's life, whichever door started it: queue, record, cancel, clean up, recover.
+
+mod cloud_cleanup;
+mod live;
+mod owner;
+mod slots;
+mod upkeep;
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use tokio::time::{sleep, timeout};
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+
+pub use live::{LiveRun, NewRun, Stop};
+pub use owner::Owner;
+pub use slots::Slot;
+
+use crate::config::Settings;
+use crate::cursor::Cursor;
+use crate::failure::{Code, Failure, Result};
+use crate::secrets::Redactor;
+use crate::store::{RecordedRun, Store};
+use slots::Slots;
+
+const CANCEL_PATIENCE: Duration = Duration::from_secs(3);
+/// How long a stopping process waits for Cursor. What is left is finished by the next start.
+const CLEANUP_PATIENCE: Duration = Duration::from_secs(6);
+
+pub struct Runs {
+    pub store: Store,
+    pub cursor: Arc<Cursor>,
+    pub owner: Arc<Owner>,
+    redactor: Redactor,
+    slots: Slots,
+    /// This process's runs that have not ended.
+    live: Mutex<HashMap<String, Stop>>,
+    tasks: TaskTracker,
+    closing: CancellationToken,
+}
+
+impl Runs {
+    pub fn new(settings: &Settings, store: Store, cursor: Arc<Cursor>, owner: Arc<Owner>) -> Self {
+        Self {
+            store,
+            cursor,
+            owner,
+            redactor: settings.redactor(),
+            slots: Slots::new(settings.max_runs),
+            live: Mutex::default(),
+            tasks: TaskTracker::new(),
+            closing: CancellationToken::new(),
+        }
+    }
+
+    /// For work that [`Self::close`] waits for.
+    pub fn spawn(&self, task: impl Future<Output = ()> + Send + 'static) {
+        self.tasks.spawn(task);
+    }
+
+    /// For work that [`Self::close`] simply drops.
+    pub fn spawn_until_closed(&self, task: impl Future<Output = ()> + Send + 'static) {
+        self.tasks.spawn(self.closing.clone().run_until_cancelled_owned(task));
+    }
+
+    pub async fn find(&self, id: &str) -> Result<RecordedRun> {
+        self.store.run(id).await?.ok_or_else(|| Code::NotFound.because(format!("There is no run `{id}`.")))
+    }
+
+    /// Stops a run of this or any other process, and returns it as it is then. An ended run stays as it is.
+    pub async fn cancel(&self, id: &str) -> Result<RecordedRun> {
+        let ours = self.live().get(id).cloned();
+        match ours {
+            Some(stop) => stop.request(cancelled_by_user()),
+            None => self.store.write(|batch| batch.request_cancel(id)).await?,
+        }
+        let ended = async {
+            while self.find(id).await.is_ok_and(|found| found.run.status.is_live()) {
+                sleep(Duration::from_millis(10)).await;
+            }
+        };
+        timeout(CANCEL_PATIENCE, ended).await.ok();
+        self.find(id).await
+    }
+
+    pub async fn delete(&self, id: &str) -> Result<()> {
+        if self.find(id).await?.run.status.is_live() {
+            return Err(Code::Conflict.because(format!("`{id}` is still going. Cancel it first.")));
+        }
+        self.store.delete_run(id).await
+    }
+
+    /// Gives live runs `grace` to end by themselves, stops the others, and cleans up after them.
+    pub async fn close(&self, grace: Duration) {
+        let idle = async {
+            while !self.live().is_empty() {
+                sleep(Duration::from_millis(20)).await;
+            }
+        };
+        timeout(grace, idle).await.ok();
+        self.closing.cancel();
+        self.live().values().for_each(|stop| stop.request(shutting_down()));
+        self.tasks.close();
+        if timeout(CLEANUP_PATIENCE, self.tasks.wait()).await.is_err() {
+            tracing::info!("Cursor is slow to clean up; the next start finishes that");
+        }
+    }
+
+    fn live(&self) -> MutexGuard<'_, HashMap<String, Stop>> {
+        self.live.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+fn cancelled_by_user() -> Failure {
+    Code::Cancelled.because("The run was cancelled on request.")
+}
+
+fn shutting_down() -> Failure {
+    Code::ShuttingDown.because("cursor-relay is stopping, so the run was cancelled.")
+}

@@ -1,0 +1,128 @@
+//! What every process does for the shared history: obey cancels, tidy up after the dead, prune.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::time::sleep;
+
+use super::{Runs, cancelled_by_user};
+use crate::clock;
+use crate::cursor::Backend;
+use crate::cursor::cloud::Remains;
+use crate::failure::{Code, Failure, Result};
+use crate::store::{Batch, Level, RunEvent, Status};
+
+const CANCEL_POLL: Duration = Duration::from_millis(250);
+const SWEEP_EVERY: Duration = Duration::from_secs(5);
+const PRUNE_EVERY: Duration = Duration::from_secs(60 * 60);
+
+impl Runs {
+    /// Returns once dead owners' runs are marked, and keeps at it in the background.
+    pub async fn start_upkeep(self: &Arc<Self>) {
+        report(self.sweep().await);
+        let runs = self.clone();
+        self.spawn_until_closed(async move {
+            let cancels = async {
+                loop {
+                    sleep(CANCEL_POLL).await;
+                    report(runs.obey_cancels().await);
+                }
+            };
+            let sweeps = async {
+                loop {
+                    sleep(SWEEP_EVERY).await;
+                    report(runs.sweep().await);
+                }
+            };
+            let prunes = async {
+                loop {
+                    report(runs.prune().await);
+                    sleep(PRUNE_EVERY).await;
+                }
+            };
+            tokio::join!(cancels, sweeps, prunes);
+        });
+    }
+
+    pub fn prune_soon(self: &Arc<Self>) {
+        let runs = self.clone();
+        self.spawn_until_closed(async move { report(runs.prune().await) });
+    }
+
+    async fn prune(&self) -> Result<()> {
+        if let Some(days) = self.store.preferences().await?.retention_days {
+            let pruned = self.store.prune(clock::now() - i64::from(days.get()) * clock::DAY).await?;
+            if pruned > 0 {
+                tracing::info!("removed {pruned} runs older than {days} days");
+            }
+        }
+        Ok(())
+    }
+
+    async fn obey_cancels(&self) -> Result<()> {
+        if self.live().is_empty() {
+            return Ok(());
+        }
+        for run in self.store.unfinished_runs().await?.iter().filter(|run| run.cancel_requested) {
+            if let Some(stop) = self.live().get(&run.id) {
+                stop.request(cancelled_by_user());
+            }
+        }
+        Ok(())
+    }
+
+    async fn sweep(self: &Arc<Self>) -> Result<()> {
+        let unfinished = self.store.unfinished_runs().await?;
+        let agent_owners = self.store.agent_owners().await?;
+        let mut dead: BTreeSet<String> = unfinished.iter().map(|run| run.owner.clone()).collect();
+        dead.extend(agent_owners.iter().cloned().chain(self.owner.known()));
+        dead.retain(|owner| self.owner.has_outlived(owner));
+
+        let mut batch = Batch::default();
+        for run in &unfinished {
+            if dead.contains(&run.owner) {
+                let why = Code::Interrupted.because("The process that owned this run ended before the run did.");
+                abandon(&mut batch, &run.id, Status::Interrupted, &why);
+            } else if run.owner == self.owner.id() && !self.live().contains_key(&run.id) {
+                let why = Code::StorageFailed.because("The end of this run could not be recorded.");
+                batch.abandon_run(&run.id, Status::Failed, &why);
+            }
+        }
+        if !batch.is_empty() {
+            self.store.commit(batch).await?;
+        }
+        for owner in dead {
+            if agent_owners.contains(&owner) {
+                self.adopt_agents_of(&owner).await?;
+            }
+            let us = self.owner.clone();
+            tokio::task::spawn_blocking(move || us.remove_files_of(&owner)).await.ok();
+        }
+        Ok(())
+    }
+
+    async fn adopt_agents_of(self: &Arc<Self>, dead_owner: &str) -> Result<()> {
+        // They wait for a process that can reach Cursor.
+        if self.cursor.is_fake() || self.cursor.cloud().is_err() {
+            return Ok(());
+        }
+        for agent in self.store.adopt_agents(Backend::Cloud, dead_owner, self.owner.id()).await? {
+            let runs = self.clone();
+            self.spawn(async move { runs.dispose_of_cloud_agent(agent, Remains::Unknown, None).await });
+        }
+        Ok(())
+    }
+}
+
+fn abandon(batch: &mut Batch, run_id: &str, status: Status, why: &Failure) {
+    let (at, kind, message) = (clock::now(), status.to_string(), why.message.clone());
+    batch.abandon_run(run_id, status, why);
+    batch.add_events(vec![RunEvent { run_id: run_id.to_owned(), at, level: Level::Error, kind, message }]);
+}
+
+fn report(result: Result<()>) {
+    if let Err(failure) = result {
+        tracing::warn!("upkeep: {failure}");
+    }
+}

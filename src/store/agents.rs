@@ -1,0 +1,64 @@
+//! Our agents at Cursor, and the upstream runs that are billed.
+
+use super::{Batch, Run, Store};
+use crate::clock::{self, Millis};
+use crate::cursor::Backend;
+use crate::event::Usage;
+use crate::failure::Result;
+
+#[derive(Debug, Clone, sqlx::FromRow)]
+pub struct Agent {
+    pub id: String,
+    pub backend: Backend,
+    pub owner: String,
+    pub created_at: Millis,
+    pub upstream_run_id: String,
+}
+
+impl Batch {
+    pub fn add_agent(&mut self, agent: &Agent) -> &mut Self {
+        self.sql("INSERT OR REPLACE INTO agents VALUES (?, ?, ?, ?, ?);");
+        self.bind(&agent.id).bind(agent.backend).bind(&agent.owner).bind(agent.created_at).bind(&agent.upstream_run_id)
+    }
+
+    pub fn forget_agent(&mut self, id: &str) -> &mut Self {
+        self.sql("DELETE FROM agents WHERE id = ?;").bind(id)
+    }
+
+    pub fn add_upstream_run(&mut self, id: &str, agent_id: &str, run: &Run) -> &mut Self {
+        self.sql(
+            "INSERT INTO upstream_runs (id, run_seq, agent_id, is_fake, model, created_at)
+             VALUES (?, (SELECT seq FROM runs WHERE id = ?), ?, ?, ?, ?);",
+        );
+        self.bind(id)
+            .bind(&run.id)
+            .bind(agent_id)
+            .bind(run.backend == Backend::Fake)
+            .bind(&run.model)
+            .bind(clock::now())
+    }
+
+    /// An estimate never replaces Cursor's own figures, whichever is written first.
+    pub fn bill(&mut self, upstream_run_id: &str, usage: &Usage) -> &mut Self {
+        self.sql(
+            "UPDATE upstream_runs SET input_tokens = ?, cached_tokens = ?, cache_write_tokens = ?, output_tokens = ?,
+             reasoning_tokens = ?, cost_cents = ifnull(?, cost_cents), charged_cents = ifnull(?, charged_cents),
+             estimated = ? WHERE id = ? AND (estimated IS NOT 0 OR NOT ?);",
+        );
+        self.bind(usage.input_tokens).bind(usage.cached_tokens).bind(usage.cache_write_tokens);
+        self.bind(usage.output_tokens).bind(usage.reasoning_tokens).bind(usage.cost_cents).bind(usage.charged_cents);
+        self.bind(usage.estimated).bind(upstream_run_id).bind(usage.estimated)
+    }
+}
+
+impl Store {
+    pub async fn agent_owners(&self) -> Result<Vec<String>> {
+        Ok(sqlx::query_scalar("SELECT DISTINCT owner FROM agents").fetch_all(&self.readers).await?)
+    }
+
+    /// Takes over a dead owner's agents. Of several processes that try, one gets each agent.
+    pub async fn adopt_agents(&self, backend: Backend, dead_owner: &str, new_owner: &str) -> Result<Vec<Agent>> {
+        let query = sqlx::query_as("UPDATE agents SET owner = ? WHERE owner = ? AND backend = ? RETURNING *");
+        Ok(query.bind(new_owner).bind(dead_owner).bind(backend).fetch_all(&mut *self.writer.lock().await).await?)
+    }
+}

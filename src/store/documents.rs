@@ -1,0 +1,70 @@
+//! A run's text, as lists of JSON documents that are stored once however often they are resent.
+
+use serde::de::DeserializeOwned;
+use sqlx::types::Json;
+
+use super::{Batch, Store};
+use crate::failure::Result;
+
+#[derive(Debug, Clone, Copy, sqlx::Type)]
+#[sqlx(rename_all = "lowercase")]
+pub enum Part {
+    /// What the door needs to describe the request again.
+    Request,
+    Input,
+    Output,
+}
+
+type Digest = [u8; 16];
+
+fn digest(bytes: &[u8]) -> Digest {
+    let mut digest = Digest::default();
+    blake3::Hasher::new().update(bytes).finalize_xof().fill(&mut digest);
+    digest
+}
+
+impl Batch {
+    /// Each part of a run is written once.
+    pub fn add_part(&mut self, run_id: &str, part: Part, documents: Vec<String>) -> &mut Self {
+        let digests: Vec<Digest> = documents.iter().map(|body| digest(body.as_bytes())).collect();
+        let mut last_link: Option<Digest> = None;
+        let link_to = |document: &Digest| {
+            let link = digest([last_link.unwrap_or_default(), *document].as_flattened());
+            (link, last_link.replace(link), *document)
+        };
+
+        self.rows(
+            "INSERT OR IGNORE INTO links VALUES ",
+            digests.iter().map(link_to),
+            |batch, (link, previous, document)| {
+                batch.sql("(?, ?, ?)").bind(link.to_vec()).bind(previous.map(Vec::from)).bind(document.to_vec());
+            },
+        );
+        self.rows("INSERT OR IGNORE INTO documents VALUES ", digests.iter().zip(documents), |batch, (digest, body)| {
+            batch.sql("(?, ?)").bind(digest.to_vec()).bind(body);
+        });
+        if let Some(last_link) = last_link {
+            self.sql("INSERT INTO run_parts VALUES ((SELECT seq FROM runs WHERE id = ?), ?, ?);");
+            self.bind(run_id).bind(part).bind(last_link.to_vec());
+        }
+        self
+    }
+}
+
+impl Store {
+    /// Empty if the text was not kept.
+    pub async fn part<T>(&self, run_id: &str, part: Part) -> Result<Vec<T>>
+    where
+        T: DeserializeOwned + Send + Unpin + 'static,
+    {
+        let sql = "
+            WITH RECURSIVE list (previous, document) AS (
+                SELECT last_link, NULL FROM run_parts WHERE run_seq = (SELECT seq FROM runs WHERE id = ?) AND part = ?
+                UNION ALL
+                SELECT link.previous, link.document FROM list JOIN links link ON link.digest = list.previous
+            )
+            SELECT body FROM list CROSS JOIN documents ON documents.digest = list.document";
+        let last_first: Vec<Json<T>> = sqlx::query_scalar(sql).bind(run_id).bind(part).fetch_all(&self.readers).await?;
+        Ok(last_first.into_iter().rev().map(|Json(document)| document).collect())
+    }
+}

@@ -1,0 +1,24 @@
+//! Signed-in browsers, known by a digest of their cookie.
+
+use super::Store;
+use crate::clock::{self, Millis};
+use crate::failure::Result;
+
+impl Store {
+    pub async fn add_sign_in(&self, digest: &[u8], expires_at: Millis) -> Result<()> {
+        self.write(|batch| {
+            batch.sql("DELETE FROM sign_ins WHERE expires_at < ?;").bind(clock::now());
+            batch.sql("INSERT INTO sign_ins VALUES (?, ?);").bind(digest).bind(expires_at)
+        })
+        .await
+    }
+
+    pub async fn is_signed_in(&self, digest: &[u8]) -> Result<bool> {
+        let query = sqlx::query_scalar("SELECT EXISTS (SELECT 1 FROM sign_ins WHERE digest = ? AND expires_at >= ?)");
+        Ok(query.bind(digest).bind(clock::now()).fetch_one(&self.readers).await?)
+    }
+
+    pub async fn remove_sign_in(&self, digest: &[u8]) -> Result<()> {
+        self.write(|batch| batch.sql("DELETE FROM sign_ins WHERE digest = ?;").bind(digest)).await
+    }
+}

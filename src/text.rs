@@ -1,0 +1,20 @@
+//! Small helpers for text that people read.
+
+use std::fmt::Display;
+
+/// The start of `text`, at most `max_bytes` long and cut between characters.
+pub fn head(text: &str, max_bytes: usize) -> &str {
+    &text[..text.floor_char_boundary(max_bytes)]
+}
+
+/// The start of `text` on one line, with an ellipsis if there is more.
+pub fn excerpt(text: &str, max_bytes: usize) -> String {
+    let text = text.trim();
+    let start = head(text, max_bytes);
+    let line = join(start.split_whitespace(), " ").replace(char::is_control, "");
+    if start.len() < text.len() { line + "…" } else { line }
+}
+
+pub fn join(items: impl IntoIterator<Item = impl Display>, separator: &str) -> String {
+    items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(separator)
+}
