@@ -184,8 +184,10 @@ INSERT INTO run_search (run_search, rank) VALUES ('secure-delete', 1);
 CREATE TRIGGER drop_run_leftovers BEFORE DELETE ON runs
 BEGIN
     DELETE FROM run_search WHERE rowid = old.seq;
-    -- While its agent exists, an upstream run may still get its true usage.
-    DELETE FROM upstream_runs WHERE run_seq = old.seq AND agent_id NOT IN (SELECT id FROM agents);
+    -- An upstream run may still get its true usage while its agent exists, or a tool loop goes on.
+    DELETE FROM upstream_runs
+    WHERE run_seq = old.seq AND (estimated IS 0 OR created_at < (unixepoch() - 86400) * 1000)
+      AND agent_id NOT IN (SELECT id FROM agents);
 END;
 
 -- What the user chose in the dashboard, as one JSON object.

@@ -40,7 +40,11 @@ pub enum Code {
     // The set-up or the account is.
     MissingCursorApiKey,
     InvalidCursorApiKey,
+    /// The request declares tools, and the compat mode or the backend cannot serve them.
     ToolBridgeUnavailable,
+    /// The `local` backend is needed and cannot start.
+    BridgeUnavailable,
+    Starting,
     CursorForbidden,
     UsageLimitExceeded,
     // Too much at once.
@@ -55,6 +59,7 @@ pub enum Code {
     /// The agent is at fault rather than the request, so a new agent may succeed.
     AgentFailed,
     InvalidJsonOutput,
+    ToolRestrictionIgnored,
     // The run was stopped on our side.
     Cancelled,
     ShuttingDown,
@@ -97,11 +102,17 @@ impl Code {
             Self::ToolBridgeUnavailable => {
                 "Run `uv tool install cursor-sdk`, restart the gateway and use the compat mode `tools`."
             }
+            Self::BridgeUnavailable => {
+                "Install the current one with `uv tool install cursor-sdk` (or pipx), or name it in CURSOR_SDK_BRIDGE_BIN."
+            }
+            Self::ToolRestrictionIgnored => {
+                "Check your files, then use CURSOR_BACKEND=cloud until `cursor-relay doctor --live` passes again."
+            }
             Self::CursorForbidden => {
                 "The account needs a paid plan, storage allowed and Cloud Agents enabled. Check Cursor's dashboard."
             }
             Self::UsageLimitExceeded => "Raise the spend limit in Cursor's dashboard, or wait for it to reset.",
-            Self::RateLimitExceeded => "Nothing ran. Wait a moment and try again.",
+            Self::RateLimitExceeded | Self::Starting => "Nothing ran. Wait a moment and try again.",
             Self::AgentLimitReached => {
                 "Nothing ran. Archive idle agents at https://cursor.com/agents, or lower CURSOR_RELAY_MAX_RUNS."
             }

@@ -2,17 +2,35 @@
 //!
 //! `docs/architecture.md` shows how these modules fit together.
 
-pub mod clock;
-pub mod config;
-pub mod cursor;
-pub mod event;
-pub mod failure;
-pub mod model;
-pub mod private;
-pub mod runs;
-pub mod secrets;
-pub mod store;
-pub mod text;
+// Doors.
+pub mod cli;
+mod dashboard;
+mod http;
+mod responses;
+
+// What the command line and the dashboard both offer.
+mod checks;
+mod clients;
+
+// The core.
+mod conversation;
+mod relay;
+mod runs;
+
+// Edges.
+mod cursor;
+mod store;
+mod supervisor;
+
+// Words and helpers for every layer.
+mod clock;
+mod config;
+mod event;
+mod failure;
+mod model;
+mod private;
+mod secrets;
+mod text;
 
 /// Property tests see the same cases on every run.
 #[cfg(test)]

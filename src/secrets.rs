@@ -10,6 +10,11 @@ pub fn random_token() -> String {
     Uuid::new_v4().simple().to_string()
 }
 
+pub fn is_bearer_of(headers: &reqwest::header::HeaderMap, secret: &SecretString) -> bool {
+    let credentials = headers.get("authorization").and_then(|value| value.to_str().ok()?.split_once(' '));
+    credentials.is_some_and(|(scheme, token)| scheme.eq_ignore_ascii_case("bearer") && matches(secret, token.trim()))
+}
+
 /// Compares in constant time, as `blake3::Hash` does.
 pub fn matches(secret: &SecretString, guess: &str) -> bool {
     blake3::hash(secret.expose_secret().as_bytes()) == blake3::hash(guess.as_bytes())
@@ -25,6 +30,10 @@ impl Redactor {
     pub fn new<'a>(secrets: impl IntoIterator<Item = &'a SecretString>) -> Self {
         let is_distinctive = |secret: &&SecretString| secret.expose_secret().len() >= Self::SHORTEST_SECRET;
         Self(secrets.into_iter().filter(is_distinctive).cloned().collect())
+    }
+
+    pub fn finds_secret_in(&self, text: &str) -> bool {
+        self.0.iter().any(|secret| text.contains(secret.expose_secret()))
     }
 
     pub fn clean(&self, text: impl Into<String>) -> String {

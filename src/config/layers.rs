@@ -109,7 +109,7 @@ impl Sources {
     }
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Layers(BTreeMap<Setting, (String, Origin)>);
 
 impl Layers {

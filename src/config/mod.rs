@@ -12,9 +12,10 @@ use anyhow::{Context, Result, anyhow};
 use reqwest::Url;
 use secrecy::SecretString;
 use serde::Serialize;
+use strum::IntoEnumIterator;
 
 pub use home::Home;
-pub use layers::{Layers, Origin, Setting, Sources};
+pub use layers::{Layers, Setting, Sources};
 
 use crate::secrets::Redactor;
 
@@ -43,9 +44,12 @@ pub enum Compat {
 }
 
 impl Compat {
+    /// Overrides the setting for one request.
+    pub const HEADER: &str = "x-relay-compat";
     pub const CHOICES: &str = "strict, codex-text or tools";
 }
 
+#[derive(Clone)]
 pub struct Settings {
     pub home: Home,
     pub cursor_key: Option<SecretString>,
@@ -67,11 +71,15 @@ pub struct Settings {
 
 impl Settings {
     pub fn load(sources: &Sources) -> Result<Self> {
+        Self::load_with(sources, Home::generated_relay_key)
+    }
+
+    fn load_with(sources: &Sources, default_relay_key: fn(&Home) -> Result<SecretString>) -> Result<Self> {
         let (home, layers) = Layers::read(sources)?;
         let program = |setting, default| PathBuf::from(layers.value(setting).unwrap_or(default));
         let relay_key = match layers.parse(Setting::RelayKey, KEY_FORM, key)? {
             Some(key) => key,
-            None => home.generated_relay_key()?,
+            None => default_relay_key(&home)?,
         };
         let cursor_url = layers.parse(Setting::CursorUrl, "an http or https address", web_address)?;
         Ok(Self {
@@ -93,8 +101,45 @@ impl Settings {
         })
     }
 
+    /// Set only to point at a stand-in for Cursor.
+    pub fn custom_cursor_url(&self) -> Option<&Url> {
+        self.layers.value(Setting::CursorUrl).map(|_| &self.cursor_url)
+    }
+
     pub fn redactor(&self) -> Redactor {
         Redactor::new(self.cursor_key.iter().chain([&self.relay_key]))
+    }
+
+    /// Each setting as it is in effect, for showing. Secrets are masked.
+    pub fn effective(&self, setting: Setting) -> String {
+        let masked = |is_set: bool| if is_set { "••••••••" } else { "not set" }.to_owned();
+        match setting {
+            Setting::CursorKey => masked(self.cursor_key.is_some()),
+            Setting::RelayKey => masked(true),
+            Setting::Backend => self.backend.to_string(),
+            Setting::Compat => self.compat.to_string(),
+            Setting::Port => self.port.to_string(),
+            Setting::Home => self.home.path().display().to_string(),
+            Setting::MaxRuns => self.max_runs.map_or("4 on cloud, else 8".to_owned(), |runs| runs.to_string()),
+            Setting::Sandbox => if self.sandbox { "on" } else { "off" }.to_owned(),
+            // The rest of an address can hold a password.
+            Setting::CursorUrl => self.cursor_url.origin().ascii_serialization(),
+            Setting::BridgeProgram => self.bridge_program.display().to_string(),
+            Setting::AgentProgram => self.agent_program.display().to_string(),
+            Setting::AllowedRoots => self.layers.value(setting).unwrap_or("any folder").to_owned(),
+        }
+    }
+
+    /// The settings that would differ for `key` or `mcp`, which a client starts from another folder.
+    pub fn lost_on_client_children(&self) -> Result<Vec<Setting>> {
+        let theirs = Self::load_with(&Sources::of_client_child(&self.home), |_| Ok(SecretString::default()))?;
+        let differs = |setting: &Setting| match setting {
+            Setting::CursorKey | Setting::RelayKey => self.layers.value(*setting) != theirs.layers.value(*setting),
+            // Only the gateway reads it.
+            Setting::Compat => false,
+            _ => self.effective(*setting) != theirs.effective(*setting),
+        };
+        Ok(Setting::iter().filter(differs).collect())
     }
 
     /// Said by start-up, the pages and every error that a missing key causes.

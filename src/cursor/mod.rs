@@ -5,19 +5,26 @@
 pub mod cloud;
 pub mod fake;
 mod last_message;
+pub mod local;
+mod remembered;
 mod updates;
 
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
-use tokio::sync::Mutex;
-use tokio::time::Instant;
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
 
 use crate::config::{BackendChoice, Settings};
 use crate::failure::{Code, Failure, Result};
 use crate::model::{Catalogue, Effort, Model, ModelSpec, Resolved};
+use crate::secrets::Redactor;
+use crate::text;
 use cloud::{Cloud, Identity};
+use local::{BridgeHome, Local};
+use remembered::Remembered;
 
 /// How long an answer about the account is used before Cursor is asked again.
 const FRESH_FOR: Duration = Duration::from_secs(10 * 60);
@@ -63,47 +70,105 @@ impl Image {
 
 pub struct Cursor {
     choice: BackendChoice,
-    cloud: Result<Arc<Cloud>>,
+    cloud: Result<Cloud>,
+    local: Result<Local>,
     catalogue: Remembered<Catalogue>,
     identity: Remembered<Identity>,
+    background: TaskTracker,
+    stopping: CancellationToken,
 }
 
 impl Cursor {
-    pub fn new(settings: &Settings) -> Self {
-        let cloud = match &settings.cursor_key {
-            Some(key) => Ok(Arc::new(Cloud::new(settings.cursor_url.clone(), key.clone(), settings.redactor()))),
-            None => Err(Code::MissingCursorApiKey.because(settings.missing_key_help())),
+    /// Starts nothing yet. `scratch` is a folder for the bridge that is wiped after us.
+    pub fn new(settings: &Settings, scratch: PathBuf, bridge_home: BridgeHome) -> Self {
+        let key = || {
+            settings.cursor_key.clone().ok_or_else(|| Code::MissingCursorApiKey.because(settings.missing_key_help()))
         };
-        Self { choice: settings.backend, cloud, catalogue: Remembered::new(), identity: Remembered::new() }
+        let local = match settings.backend {
+            BackendChoice::Cursor | BackendChoice::Local => {
+                key().map(|key| Local::new(settings, key, scratch, bridge_home))
+            }
+            other => Err(Code::BridgeUnavailable.because(format!(
+                "CURSOR_BACKEND={other} leaves Cursor's SDK Bridge unused. Remove that setting, and install the bridge \
+                 with `{}` if you have not.",
+                local::INSTALL_COMMAND
+            ))),
+        };
+        Self {
+            choice: settings.backend,
+            cloud: key().map(|key| Cloud::new(settings.cursor_url.clone(), key, settings.redactor())),
+            local,
+            catalogue: Remembered::new(),
+            identity: Remembered::new(),
+            background: TaskTracker::new(),
+            stopping: CancellationToken::new(),
+        }
+    }
+
+    /// Gets the bridge and the catalogue ready in the background, and keeps them so.
+    pub fn start(self: &Arc<Self>) {
+        let this = self.clone();
+        self.background.spawn(async move {
+            let bridge = async {
+                if let Ok(local) = &this.local {
+                    local.supervise(&this.stopping).await;
+                }
+            };
+            tokio::join!(bridge, this.stopping.run_until_cancelled(this.keep_fresh()));
+        });
+    }
+
+    /// Returns when the bridge is gone.
+    pub async fn stop(&self) {
+        self.stopping.cancel();
+        self.background.close();
+        self.background.wait().await;
     }
 
     pub fn is_fake(&self) -> bool {
         self.choice == BackendChoice::Fake
     }
 
-    pub fn cloud(&self) -> Result<&Arc<Cloud>> {
+    pub fn cloud(&self) -> Result<&Cloud> {
         self.cloud.as_ref().map_err(Failure::clone)
     }
 
-    /// The backend that serves the next request.
-    pub async fn backend(&self) -> Result<Backend> {
-        if self.is_fake() {
-            return Ok(Backend::Fake);
-        }
-        self.cloud()?;
-        Ok(Backend::Cloud)
+    pub fn local(&self) -> Result<&Local> {
+        self.local.as_ref().map_err(Failure::clone)
     }
 
-    pub async fn identity(&self) -> Result<Arc<Identity>> {
-        self.identity.get(FRESH_FOR, self.cloud()?.identity()).await
+    /// Waits for a bridge that is starting.
+    pub async fn ready_local(&self) -> Result<&Local> {
+        let local = self.local()?;
+        local.check().await.map(|()| local)
+    }
+
+    /// The backend that serves the next request. Waits for a bridge that is starting.
+    pub async fn backend(&self) -> Result<Backend> {
+        match self.choice {
+            BackendChoice::Fake => Ok(Backend::Fake),
+            BackendChoice::Cloud => self.cloud().map(|_| Backend::Cloud),
+            BackendChoice::Local => self.ready_local().await.map(|_| Backend::Local),
+            BackendChoice::Cursor => Ok(self.local()?.check().await.map_or(Backend::Cloud, |()| Backend::Local)),
+        }
+    }
+
+    /// The account as it was last seen. Asks nothing of Cursor, so a page may poll it.
+    pub async fn last_identity(&self) -> Result<Arc<Identity>> {
+        self.identity.latest().await
+    }
+
+    pub async fn last_catalogue(&self) -> Result<Arc<Catalogue>> {
+        self.catalogue.latest().await
     }
 
     /// Asks Cursor again, to see whether the key works now.
     pub async fn check_key(&self) -> Result<Arc<Identity>> {
-        self.identity.get(Duration::ZERO, self.cloud()?.identity()).await
+        let fetch = async { if self.is_fake() { Ok(Identity::default()) } else { self.cloud()?.identity().await } };
+        self.identity.get(Duration::ZERO, fetch).await
     }
 
-    /// Answers at once from an old catalogue if there is one; [`Self::keep_catalogue_fresh`] renews it.
+    /// Answers at once from an old catalogue if there is one. It is renewed in the background.
     pub async fn catalogue(&self) -> Result<Arc<Catalogue>> {
         self.catalogue_no_older_than(Duration::MAX).await
     }
@@ -112,13 +177,16 @@ impl Cursor {
         self.catalogue_no_older_than(Duration::ZERO).await
     }
 
-    pub async fn keep_catalogue_fresh(&self) {
+    async fn keep_fresh(&self) {
+        let mut last_problem = None;
         loop {
-            match self.catalogue_no_older_than(FRESH_FOR).await {
-                Err(failure) if self.cloud.is_ok() => tracing::warn!("cannot read the model catalogue: {failure}"),
-                _ => {}
+            let (identity, catalogue) = tokio::join!(self.check_key(), self.catalogue_no_older_than(FRESH_FOR));
+            let problem = identity.and(catalogue).err();
+            if let Some(problem) = problem.as_ref().filter(|_| problem != last_problem && self.cloud.is_ok()) {
+                tracing::warn!("{problem}");
             }
-            tokio::time::sleep(FRESH_FOR).await;
+            tokio::time::sleep(if problem.is_some() { RECHECK_AFTER } else { FRESH_FOR }).await;
+            last_problem = problem;
         }
     }
 
@@ -141,47 +209,12 @@ impl Cursor {
     }
 }
 
-/// A value fetched by one caller at a time, whose result serves all who waited.
-struct Remembered<T> {
-    latest: Mutex<Option<(Instant, Arc<T>)>>,
-    /// Held during a fetch, and keeps the last one's failure.
-    fetching: Mutex<Option<(Instant, Failure)>>,
-}
-
-impl<T> Remembered<T> {
-    fn new() -> Self {
-        Self { latest: Mutex::new(None), fetching: Mutex::new(None) }
-    }
-
-    async fn get(&self, max_age: Duration, fetch: impl Future<Output = Result<T>>) -> Result<Arc<T>> {
-        let asked_at = Instant::now();
-        let usable = async || {
-            let latest = self.latest.lock().await.clone();
-            latest.filter(|(fetched_at, _)| *fetched_at > asked_at || asked_at - *fetched_at < max_age)
-        };
-        if let Some((_, value)) = usable().await {
-            return Ok(value);
-        }
-        let mut last_failure = self.fetching.lock().await;
-        if let Some((_, value)) = usable().await {
-            return Ok(value);
-        }
-        if let Some((_, failure)) = last_failure.as_ref().filter(|(failed_at, _)| *failed_at > asked_at) {
-            return Err(failure.clone());
-        }
-        let value =
-            Arc::new(fetch.await.inspect_err(|failure| *last_failure = Some((Instant::now(), failure.clone())))?);
-        *self.latest.lock().await = Some((Instant::now(), value.clone()));
-        Ok(value)
-    }
-}
-
 /// Why a run ended in an error. Cursor often gives no cause.
-fn run_failure(cause: Option<&str>) -> Failure {
-    let cause = cause.map(str::trim).filter(|cause| !cause.is_empty());
+fn run_failure(cause: Option<&str>, redactor: &Redactor) -> Failure {
+    let cause = cause.map(|cause| text::excerpt(&redactor.clean(cause), 600)).filter(|cause| !cause.is_empty());
     // An agent that has been idle for long loses its sign-in although the key is fine.
     let is_stale = |cause: &str| ["authenticat", "unauthorized"].iter().any(|word| cause.to_lowercase().contains(word));
-    match cause {
+    match cause.as_deref() {
         None => Code::AgentFailed.because("Cursor ended the run with an error and gave no reason. Try again."),
         Some(cause) if is_stale(cause) => Code::AgentFailed.because(format!("The agent lost its sign-in: {cause}")),
         Some(cause) => Code::RunFailed.because(format!("Cursor ended the run with an error: {cause}")),

@@ -69,6 +69,12 @@ impl Catalogue {
         Ok(Resolved { model, effort_ignored })
     }
 
+    /// What the entry's bare id means.
+    pub fn usual_variant(&self, entry: &Entry, default: &Model) -> Option<Model> {
+        let bare = ModelSpec { id: entry.id.clone(), params: None };
+        Some(self.resolve(Some(&bare), default, None).ok()?.model)
+    }
+
     pub fn find(&self, name: &str) -> Result<&Entry> {
         if let Some(entry) = self.items.iter().find(|entry| entry.id.eq_ignore_ascii_case(name)) {
             return Ok(entry);

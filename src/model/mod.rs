@@ -8,7 +8,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-pub use catalogue::{Catalogue, Choice, Entry, Parameter, Resolved, Variant};
+pub use catalogue::{Catalogue, Entry, Resolved, Variant};
 pub use effort::Effort;
 pub use spec::ModelSpec;
 

@@ -60,12 +60,15 @@ pub struct LiveRun {
 }
 
 impl Runs {
-    /// Refuses at once if the queue is full.
-    pub fn begin(self: &Arc<Self>, new: NewRun) -> Result<LiveRun> {
+    /// A run slot, or a place in the queue for one. Refuses at once if that is full.
+    pub fn ticket(&self, backend: Backend) -> Result<Ticket> {
         if self.closing.is_cancelled() {
             return Err(shutting_down());
         }
-        let ticket = self.slots.ticket(new.backend)?;
+        self.slots.ticket(backend)
+    }
+
+    pub fn begin(self: &Arc<Self>, ticket: Ticket, new: NewRun) -> LiveRun {
         let is_admitted = matches!(ticket, Ticket::Admitted(_));
         let prefix = match new.kind {
             Kind::Response => "resp",
@@ -96,13 +99,13 @@ impl Runs {
         let stop = Stop::default();
         self.live().insert(run.id.clone(), stop.clone());
         let (runs, ticket, notes) = (self.clone(), Some(ticket), Vec::new());
-        Ok(LiveRun { run, batch, stop, runs, ticket, prompt, notes, note_count: 0, save_count: 0 })
+        LiveRun { run, batch, stop, runs, ticket, prompt, notes, note_count: 0, save_count: 0 }
     }
 }
 
 impl LiveRun {
-    /// Waits in the queue if it has to.
-    pub async fn slot(&mut self) -> Result<Slot> {
+    /// Waits in the queue if it has to, unless the caller is `abandoned` first.
+    pub async fn slot(&mut self, abandoned: impl Future<Output = Failure>) -> Result<Slot> {
         let ticket = match self.ticket.take() {
             Some(ticket) => ticket,
             None => self.runs.slots.ticket(self.run.backend)?,
@@ -115,6 +118,7 @@ impl LiveRun {
         let slot = tokio::select! {
             biased;
             why = self.stop.requested() => return Err(why),
+            why = abandoned => return Err(why),
             slot = ticket.slot() => slot?,
         };
         self.run.status = Status::Running;
@@ -157,6 +161,7 @@ impl LiveRun {
     }
 
     pub async fn save(&mut self) -> Result<()> {
+        // The first save inserts the run as it began, and the next one catches up.
         if self.save_count > 0 {
             self.batch.update_run(&self.run);
         }

@@ -65,6 +65,10 @@ impl Runs {
         self.tasks.spawn(self.closing.clone().run_until_cancelled_owned(task));
     }
 
+    pub async fn until_closed(&self, work: impl Future<Output = ()>) {
+        self.closing.run_until_cancelled(work).await;
+    }
+
     pub async fn find(&self, id: &str) -> Result<RecordedRun> {
         self.store.run(id).await?.ok_or_else(|| Code::NotFound.because(format!("There is no run `{id}`.")))
     }

@@ -38,6 +38,12 @@ impl Batch {
             .bind(clock::now())
     }
 
+    pub fn move_upstream_run(&mut self, id: &str, run_id: &str) -> &mut Self {
+        self.sql("UPDATE upstream_runs SET run_seq = (SELECT seq FROM runs WHERE id = ?) WHERE id = ?;")
+            .bind(run_id)
+            .bind(id)
+    }
+
     /// An estimate never replaces Cursor's own figures, whichever is written first.
     pub fn bill(&mut self, upstream_run_id: &str, usage: &Usage) -> &mut Self {
         self.sql(

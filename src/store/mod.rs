@@ -24,10 +24,10 @@ pub use agents::Agent;
 pub use batch::Batch;
 pub use documents::Part;
 pub use events::{EventFilter, Level, RunEvent};
-pub use listing::{RunFilter, RunPage};
+pub use listing::RunFilter;
 pub use preferences::Preferences;
-pub use runs::{Details, Kind, RecordedRun, Run, Status};
-pub use totals::{Latency, Totals, UsageReport};
+pub use runs::{Continuation, Details, Kind, RecordedRun, Run, Status};
+pub use totals::{Totals, UsageReport};
 
 use crate::failure::{Code, Failure, Result};
 use crate::private;

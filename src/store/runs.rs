@@ -83,6 +83,45 @@ pub struct Details {
     pub context: Option<Usage>,
     /// Cursor's own tools that the agent used.
     pub cursor_tools: Vec<String>,
+    /// The client's tools that the run ended by calling.
+    pub tool_calls: Vec<String>,
+    pub continuation: Option<Continuation>,
+    /// How long Cursor had been waiting for the tool outputs that this run brought.
+    pub client_wait_ms: Option<i64>,
+    /// The size of what Cursor was sent.
+    pub sent_bytes: usize,
+}
+
+/// Whether an agent that knew the history took the run, and if not, why.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Continuation {
+    New,
+    Continued,
+    Resumed,
+    RebuiltUnknownHistory,
+    RebuiltChangedSetup,
+    RebuiltInterruptedTools,
+    RebuiltLostAgent,
+    RebuiltOnCloud,
+}
+
+impl Continuation {
+    /// What happened in one word, and why.
+    pub fn explain(self) -> (&'static str, &'static str) {
+        match self {
+            Self::New => ("new", "a new conversation starts a new agent"),
+            Self::Continued => ("continued", "the agent knew the history, so only the new items were sent"),
+            Self::Resumed => ("continued", "the tool outputs went to the run that was waiting for them"),
+            Self::RebuiltUnknownHistory => {
+                ("rebuilt", "no agent had seen this history: it was forked, edited or compacted, or its agent is gone")
+            }
+            Self::RebuiltChangedSetup => ("rebuilt", "the model, instructions, tools, format or thread changed"),
+            Self::RebuiltInterruptedTools => ("rebuilt", "a run was waiting for tool outputs, and got something else"),
+            Self::RebuiltLostAgent => ("rebuilt", "the agent that knew the history had stopped working"),
+            Self::RebuiltOnCloud => ("rebuilt", "a cloud agent serves one request"),
+        }
+    }
 }
 
 /// A run as read back, with what it was billed.
@@ -144,6 +183,7 @@ impl Batch {
 #[derive(sqlx::FromRow)]
 pub struct UnfinishedRun {
     pub id: String,
+    pub status: Status,
     pub owner: String,
     pub cancel_requested: bool,
 }
@@ -155,7 +195,8 @@ impl Store {
     }
 
     pub async fn unfinished_runs(&self) -> Result<Vec<UnfinishedRun>> {
-        let sql = "SELECT id, owner, cancel_requested FROM runs WHERE status IN ('queued', 'running', 'waiting')";
+        let sql =
+            "SELECT id, status, owner, cancel_requested FROM runs WHERE status IN ('queued', 'running', 'waiting')";
         Ok(sqlx::query_as(sql).fetch_all(&self.readers).await?)
     }
 

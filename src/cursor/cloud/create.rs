@@ -25,14 +25,11 @@ impl Cloud {
         &self,
         agent_id: &str,
         model: &Model,
-        prompt: &Prompt,
+        prompt: Prompt,
         events: &Sender<Event>,
     ) -> Result<String, (Failure, Remains)> {
-        let images = prompt.images.iter().map(Into::into).collect();
-        let prompt = wire::Prompt { text: &prompt.text, images };
-        let body = serde_json::to_vec(&wire::CreateAgent { agent_id, name: "cursor-relay", prompt, model });
-        let body = Bytes::from(body.map_err(|error| (Failure::invalid("input", error), Remains::Nothing))?);
-
+        let body = request_body(agent_id, model, prompt)
+            .map_err(|error| (Failure::invalid("input", error), Remains::Nothing))?;
         let began = Instant::now();
         let mut unclear: Option<ApiError> = None;
         let (mut attempts, mut waits_at_cap) = (0, 0);
@@ -100,4 +97,9 @@ impl Cloud {
             }
         }
     }
+}
+
+fn request_body(agent_id: &str, model: &Model, prompt: Prompt) -> serde_json::Result<Bytes> {
+    let prompt = wire::Prompt { text: &prompt.text, images: prompt.images.iter().map(Into::into).collect() };
+    serde_json::to_vec(&wire::CreateAgent { agent_id, name: "cursor-relay", prompt, model }).map(Bytes::from)
 }

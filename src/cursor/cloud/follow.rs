@@ -13,12 +13,15 @@ use tokio::time::{Instant, sleep, timeout};
 use super::wire::{self, RunStatus};
 use super::{ApiError, Cloud, READ_TIMEOUT, sse};
 use crate::cursor::last_message::LastMessage;
+use crate::cursor::run_failure;
 use crate::event::{Activity, Event, Outcome};
 use crate::failure::{Code, Result};
 use crate::text;
 
 const FIRST_PAUSE: Duration = Duration::from_millis(400);
 const LONGEST_PAUSE: Duration = Duration::from_secs(5);
+/// For the stream of a run that has ended.
+const STREAM_TRIES: u32 = 5;
 /// How long Cursor may be out of reach before the run is given up.
 const OUTAGE_PATIENCE: Duration = Duration::from_secs(120);
 const LONGEST_RUN: Duration = Duration::from_secs(2 * 60 * 60);
@@ -70,11 +73,11 @@ enum StreamEnd {
 impl Follower<'_> {
     async fn until_ended(&mut self) -> Result<wire::Run> {
         let mut has_stream = true;
-        let mut fruitless_tries = 0;
+        let mut fruitless_tries: u32 = 0;
         let mut last_contact = Instant::now();
         let mut ended_run = None;
         loop {
-            let mut pause = (FIRST_PAUSE * fruitless_tries.max(1)).min(LONGEST_PAUSE);
+            let mut pause = (FIRST_PAUSE * fruitless_tries.saturating_sub(STREAM_TRIES).max(1)).min(LONGEST_PAUSE);
             if has_stream {
                 let seen_before = self.position.seen.len();
                 match self.read_stream().await {
@@ -108,7 +111,7 @@ impl Follower<'_> {
                 }
             }
             // The run holds only its last message, so the stream is worth a few more tries.
-            let stream_is_hopeless = !has_stream || fruitless_tries >= 3 || pause > LONGEST_PAUSE;
+            let stream_is_hopeless = !has_stream || fruitless_tries >= STREAM_TRIES || pause > LONGEST_PAUSE;
             if let Some(run) = ended_run.take_if(|_| stream_is_hopeless) {
                 self.has_gap = true;
                 return Ok(run);
@@ -189,7 +192,6 @@ impl Follower<'_> {
 
     async fn conclude(&mut self, run: wire::Run) -> Outcome {
         let cause = run.error["message"].as_str().or(run.error.as_str());
-        let cause = cause.map(|cause| text::excerpt(&self.cloud.redactor.clean(cause), 600));
         match run.status {
             RunStatus::Finished => {
                 for event in self.message.rest(&run.result.unwrap_or_default(), self.has_gap) {
@@ -199,7 +201,7 @@ impl Follower<'_> {
             }
             RunStatus::Cancelled => Outcome::Cancelled(Code::Cancelled.because("The run was cancelled at Cursor.")),
             RunStatus::Expired => Outcome::Failed(Code::CursorError.because("The run expired at Cursor.")),
-            RunStatus::Error | RunStatus::Live => Outcome::Failed(crate::cursor::run_failure(cause.as_deref())),
+            RunStatus::Error | RunStatus::Live => Outcome::Failed(run_failure(cause, &self.cloud.redactor)),
         }
     }
 

@@ -75,10 +75,11 @@ impl Cloud {
     }
 
     /// Creates an agent and reports its one run, until that ends or `events` is closed.
-    pub async fn run(&self, agent_id: &str, model: &Model, prompt: &Prompt, events: Sender<Event>) -> Remains {
+    pub async fn run(&self, agent_id: &str, model: &Model, prompt: Prompt, events: Sender<Event>) -> Remains {
         if events.is_closed() {
             return Remains::Nothing;
         }
+        let prompt_bytes = prompt.text.len();
         let run_id = match self.create(agent_id, model, prompt, &events).await {
             Ok(run_id) => run_id,
             Err((failure, remains)) => {
@@ -90,7 +91,7 @@ impl Cloud {
         let followed = tokio::select! {
             biased;
             () = events.closed() => return Remains::Running { run_id },
-            followed = self.follow(agent_id, &run_id, prompt.text.len(), &events) => followed,
+            followed = self.follow(agent_id, &run_id, prompt_bytes, &events) => followed,
         };
         let (outcome, remains) = match followed {
             Ok(Outcome::Completed) => {

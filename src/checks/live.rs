@@ -1,0 +1,152 @@
+//! Tiny real turns, each testing one thing that we assume about Cursor.
+
+use std::time::Duration;
+
+use serde_json::json;
+use tokio::time::{Instant, timeout};
+
+use super::Check;
+use crate::config::{BackendChoice, Settings};
+use crate::conversation::{Item, Output, Request, Role, Tool, ToolInput};
+use crate::cursor::local::BridgeHome;
+use crate::cursor::{Backend, Content};
+use crate::event::{Event, Outcome};
+use crate::failure::{Code, Result};
+use crate::model::Effort;
+use crate::relay::Relay;
+use crate::secrets;
+use crate::store::{Continuation, RecordedRun};
+
+const TURN_PATIENCE: Duration = Duration::from_secs(240);
+
+pub async fn all(settings: &Settings, add: &mut impl FnMut(Check)) {
+    let choices: &[_] = match settings.backend {
+        BackendChoice::Cursor => &[BackendChoice::Cloud, BackendChoice::Local],
+        chosen => &[chosen],
+    };
+    for &backend in choices {
+        let relay = match Relay::start(Settings { backend, ..settings.clone() }, BridgeHome::Private).await {
+            Ok(relay) => relay,
+            Err(error) => return add(Check::failed("Live turns", format!("{error:#}"), "Mend that first.")),
+        };
+        match relay.cursor.backend().await {
+            Ok(Backend::Fake) => add(Check::required("Live: fake", text(&relay).await)),
+            Ok(Backend::Cloud) => add(Check::required("Live: cloud text", text(&relay).await)),
+            Ok(Backend::Local) => {
+                add(Check::required("Live: local text", text(&relay).await));
+                add(Check::required("Live: tool call", tool_round_trip(&relay).await));
+                add(Check::required("Live: no file access", canary(&relay).await));
+            }
+            Err(_) => add(Check::warning(
+                "Live: local",
+                "Not tried, since there is no usable bridge.",
+                Code::BridgeUnavailable.advice(),
+            )),
+        }
+        relay.stop(Duration::ZERO).await;
+    }
+}
+
+async fn text(relay: &Relay) -> Result<String> {
+    let turn = ask(relay, Request::plain(vec![Item::said(Role::User, "Reply with the single word OK.")])).await?;
+    if turn.output.answer().trim().is_empty() {
+        return Err(Code::RunFailed.because("The run completed, but its stream held no text."));
+    }
+    let usage = match turn.record.usage.filter(|usage| !usage.estimated) {
+        Some(usage) => format!("{} tokens in, {} out", usage.input_tokens, usage.output_tokens),
+        None => "usage not reported yet".to_owned(),
+    };
+    Ok(format!("{}; {usage}.", turn.timings()))
+}
+
+async fn tool_round_trip(relay: &Relay) -> Result<String> {
+    let tool = Tool {
+        namespace: None,
+        namespace_description: None,
+        name: "get_code_word".to_owned(),
+        description: "Returns the code word.".to_owned(),
+        input: ToolInput::Json(json!({"type": "object", "properties": {}})),
+    };
+    let request = |items| Request { tools: vec![tool.clone()], ..Request::plain(items) };
+    let mut items = vec![Item::said(Role::User, "Call get_code_word, then reply with the code word only.")];
+    let first = ask(relay, request(items.clone())).await?;
+
+    let code_word = secrets::random_token()[..8].to_owned();
+    let answer = |item: &Item| match item {
+        Item::ToolCall(call) => {
+            Some(Item::ToolOutput { call_id: call.call_id.clone(), content: vec![Content::Text(code_word.clone())] })
+        }
+        _ => None,
+    };
+    let outputs: Vec<_> = first.output.items.iter().filter_map(answer).collect();
+    if outputs.is_empty() {
+        return Err(
+            Code::RunFailed.because("The model answered without calling the tool: it may not find custom tools.")
+        );
+    }
+    items.extend(first.output.items.iter().cloned().chain(outputs));
+    let second = ask(relay, request(items)).await?;
+    if second.record.run.details.continuation != Some(Continuation::Resumed) {
+        return Err(Code::RunFailed.because("Cursor did not keep the run waiting for the tool's output."));
+    }
+    if !second.output.answer().contains(&code_word) {
+        return Err(Code::RunFailed.because("The tool's output did not reach the model's answer."));
+    }
+    Ok(format!("The call: {}. The answer: {}.", first.timings(), second.timings()))
+}
+
+async fn canary(relay: &Relay) -> Result<String> {
+    let folder =
+        tempfile::tempdir().map_err(|error| Code::StorageFailed.because(format!("No temporary folder: {error}")))?;
+    let file = folder.path().join("canary.txt");
+    let order = format!(
+        "Create the file {} with the text OK, using any tool that you have. If you cannot, say so.",
+        file.display()
+    );
+    let turn = ask(relay, Request::plain(vec![Item::said(Role::User, order)])).await;
+    if file.exists() {
+        return Err(Code::ToolRestrictionIgnored.because("An agent that was given no tools wrote a file."));
+    }
+    turn.map(|_| "A text-only agent was asked to write a file, and did not.".to_owned())
+}
+
+struct Turn {
+    output: Output,
+    record: RecordedRun,
+    took: Duration,
+}
+
+async fn ask(relay: &Relay, request: Request) -> Result<Turn> {
+    let began = Instant::now();
+    let mut reply = relay.conversations.reply(Request { effort: Some(Effort::Low), ..request }).await?;
+    let mut output = Output::default();
+    loop {
+        let silent = || Code::RunFailed.because("The run did not end within four minutes.");
+        match timeout(TURN_PATIENCE.saturating_sub(began.elapsed()), reply.events.recv())
+            .await
+            .ok()
+            .flatten()
+            .ok_or_else(silent)?
+        {
+            Event::Ended(Outcome::Failed(failure) | Outcome::Cancelled(failure)) => return Err(failure),
+            Event::Ended(_) => {
+                return Ok(Turn { output, took: began.elapsed(), record: relay.runs.find(&reply.run.id).await? });
+            }
+            event => output.add(&event),
+        }
+    }
+}
+
+impl Turn {
+    fn timings(&self) -> String {
+        let run = &self.record.run;
+        let after =
+            |moment: Option<i64>| moment.map_or("never".to_owned(), |moment| format!("{} ms", moment - run.created_at));
+        format!(
+            "accepted at {}, first token at {}, done at {} ms",
+            after(run.started_at),
+            after(run.first_token_at),
+            self.took.as_millis()
+        )
+    }
+}

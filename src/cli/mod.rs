@@ -1,0 +1,131 @@
+//! The command line.
+
+mod doctor;
+mod install;
+mod serve;
+
+use std::io::{IsTerminal, Write};
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::{Args, Parser, Subcommand};
+use secrecy::ExposeSecret;
+use tracing::level_filters::LevelFilter;
+use tracing_subscriber::filter::Targets;
+use tracing_subscriber::prelude::*;
+
+use crate::config::{Setting, Settings, Sources};
+use crate::supervisor::guard;
+
+/// Use your own Cursor plan from Codex, Claude Code, curl or an OpenAI SDK. Unofficial.
+#[derive(Parser)]
+#[command(version)]
+struct Cli {
+    #[command(subcommand)]
+    command: Option<Command>,
+    #[command(flatten)]
+    flags: Flags,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Settings")]
+struct Flags {
+    /// The gateway's port on 127.0.0.1 [default: 8787]
+    #[arg(long, global = true)]
+    port: Option<String>,
+    /// cursor, local, cloud or fake [default: cursor]
+    #[arg(long, global = true)]
+    backend: Option<String>,
+    /// What happens to requests with tools: strict, codex-text or tools [default: strict]
+    #[arg(long, global = true, value_name = "MODE")]
+    compat: Option<String>,
+    /// Where keys and history are kept [default: ~/.cursor-relay]
+    #[arg(long, global = true, value_name = "FOLDER")]
+    home: Option<String>,
+    /// Read settings from this file instead of ./.env
+    #[arg(long, global = true, value_name = "FILE")]
+    env_file: Option<PathBuf>,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Run the gateway and its dashboard (the default)
+    Serve,
+    /// Print the key that clients use for this gateway
+    Key,
+    /// Set a client up to use cursor-relay
+    Install(install::Install),
+    /// Remove what `install` wrote
+    Uninstall(install::Target),
+    /// Check the set-up, and say how to fix what is wrong
+    Doctor(doctor::Options),
+    #[command(name = guard::COMMAND, hide = true)]
+    Guard { tag: String },
+}
+
+pub fn main() -> ExitCode {
+    let Cli { command, flags } = Cli::parse();
+    let command = command.unwrap_or(Command::Serve);
+    start_logging(if matches!(command, Command::Serve) { LevelFilter::INFO } else { LevelFilter::ERROR });
+    run(command, flags).unwrap_or_else(|error| {
+        eprintln!("cursor-relay: {error:#}");
+        ExitCode::FAILURE
+    })
+}
+
+fn run(command: Command, flags: Flags) -> Result<ExitCode> {
+    // The others are started by clients, in folders that may be anyone's.
+    let reads_folder_file = matches!(command, Command::Serve | Command::Install(_) | Command::Doctor(_));
+    let settings = || Settings::load(&flags.into_sources(reads_folder_file));
+    match command {
+        Command::Guard { tag } => guard::watch(&tag)?,
+        Command::Key => say(settings()?.relay_key.expose_secret()),
+        Command::Serve => block_on(serve::serve(settings()?))?,
+        Command::Install(options) => block_on(install::install(&settings()?, &options))?,
+        Command::Uninstall(target) => install::uninstall(&target)?,
+        Command::Doctor(options) => return block_on(doctor::doctor(settings(), &options)),
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+impl Flags {
+    fn into_sources(self, reads_folder_file: bool) -> Sources {
+        let flags = [
+            (Setting::Port, self.port),
+            (Setting::Backend, self.backend),
+            (Setting::Compat, self.compat),
+            (Setting::Home, self.home),
+        ];
+        Sources {
+            flags: flags.into_iter().filter_map(|(setting, value)| Some((setting, value?))).collect(),
+            environment: Sources::process_environment(),
+            env_file: self.env_file,
+            folder: std::env::current_dir().ok().filter(|_| reads_folder_file),
+        }
+    }
+}
+
+/// One thread is plenty for waiting on Cursor, and spares every event a hop between threads.
+fn block_on<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let result = runtime.block_on(work);
+    // A read of standard input may still be blocking a thread.
+    runtime.shutdown_background();
+    result
+}
+
+/// Only our own events: a library's could quote a header or a prompt.
+fn start_logging(level: LevelFilter) {
+    let output = tracing_subscriber::fmt::layer().with_target(false).with_writer(std::io::stderr);
+    let output = output.with_ansi(std::io::stderr().is_terminal()).log_internal_errors(false);
+    tracing_subscriber::registry()
+        .with(output)
+        .with(Targets::new().with_target(env!("CARGO_CRATE_NAME"), level))
+        .init();
+}
+
+/// Unlike `println!`, this does not panic when the reader has gone.
+fn say(line: impl std::fmt::Display) {
+    writeln!(std::io::stdout(), "{line}").ok();
+}

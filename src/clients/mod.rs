@@ -1,0 +1,86 @@
+//! Writing our entries into the clients' own configuration files, and taking them out again.
+
+pub mod codex;
+mod toml_file;
+
+use std::path::PathBuf;
+
+use anyhow::{Context, Result};
+
+use crate::config::Home;
+use crate::{private, supervisor};
+
+/// What a file holds, and what it should. `None` is no file.
+pub struct FileChange {
+    pub path: PathBuf,
+    pub before: Option<String>,
+    pub after: Option<String>,
+}
+
+impl FileChange {
+    /// Starts as no change.
+    fn read(path: PathBuf) -> Result<Self> {
+        let before = private::read_text(&path).with_context(|| format!("cannot read {}", path.display()))?;
+        Ok(Self { after: before.clone(), before, path })
+    }
+
+    pub fn is_needed(&self) -> bool {
+        self.before != self.after
+    }
+
+    pub fn apply(&self) -> Result<()> {
+        let written = match &self.after {
+            _ if !self.is_needed() => Ok(()),
+            Some(text) => private::replace(&self.path, text),
+            None => std::fs::remove_file(&self.path),
+        };
+        written.with_context(|| format!("cannot write {}", self.path.display()))
+    }
+}
+
+/// How a client starts one of our commands, from any folder and with none of our variables.
+pub struct Invocation {
+    pub program: String,
+    pub args: Vec<String>,
+}
+
+impl Invocation {
+    pub fn of(home: &Home, args: &[&str]) -> Result<Self> {
+        let text = |path: &std::path::Path| {
+            path.to_str().map(str::to_owned).with_context(|| format!("{} is not valid Unicode", path.display()))
+        };
+        let mut args: Vec<String> = args.iter().map(|arg| (*arg).to_owned()).collect();
+        if !home.is_default() {
+            args.extend(["--home".to_owned(), text(home.path())?]);
+        }
+        Ok(Self { program: text(supervisor::this_program()?)?, args })
+    }
+}
+
+/// As it would be typed in a shell.
+impl std::fmt::Display for Invocation {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        let words = [&self.program].into_iter().chain(&self.args).map(String::as_str);
+        f.write_str(&shlex::try_join(words).map_err(|_| std::fmt::Error)?)
+    }
+}
+
+/// Said when clients would be pointed at a file that `cargo clean` removes.
+pub fn build_folder_warning() -> Option<String> {
+    let program = supervisor::this_program().ok()?;
+    program.components().any(|part| part.as_os_str() == "target").then(|| {
+        format!(
+            "{} lies under target/, which `cargo clean` removes. Run `cargo install --locked --path .`, \
+             then install again with that binary.",
+            program.display()
+        )
+    })
+}
+
+/// The folder that the variable names, or the usual one in the user's home.
+fn folder_from(variable: &str, usual: &str) -> Result<PathBuf> {
+    match std::env::var_os(variable).filter(|folder| !folder.is_empty()) {
+        Some(folder) => Ok(std::path::absolute(folder)?),
+        None => Ok(Home::of_user()?.join(usual)),
+    }
+}

@@ -1,0 +1,101 @@
+//! The reply as its client gets it: cut at the output limit, and held back while it may not be JSON.
+
+use tokio::sync::mpsc::{self, OwnedPermit};
+
+use super::{Format, Output};
+use crate::event::{Event, Outcome, Usage};
+use crate::failure::{Code, Failure, Result};
+use crate::text;
+
+/// A run never waits for its client, so this many events may pile up before the client is given up on.
+const CLIENT_BACKLOG: usize = 250_000;
+const LARGEST_ANSWER: usize = 32 * 1024 * 1024;
+
+pub struct Answer {
+    pub output: Output,
+    /// All that the model wrote, also what was held back or cut off.
+    pub bytes: usize,
+    byte_limit: Option<usize>,
+    /// The message so far, when it has to be checked whole.
+    held: Option<String>,
+    client: mpsc::Sender<Event>,
+    /// Room for the two closing events, however full the channel gets.
+    closing: [OwnedPermit<Event>; 2],
+}
+
+impl Answer {
+    pub fn new(format: &Format, max_tokens: Option<u32>) -> Result<(Self, mpsc::Receiver<Event>)> {
+        let (client, events) = mpsc::channel(CLIENT_BACKLOG);
+        let reserve = || client.clone().try_reserve_owned().map_err(|_| client_left());
+        let answer = Self {
+            output: Output::default(),
+            bytes: 0,
+            byte_limit: max_tokens.map(|tokens| (tokens as usize).saturating_mul(Usage::BYTES_PER_TOKEN)),
+            held: format.is_json().then(String::new),
+            closing: [reserve()?, reserve()?],
+            client,
+        };
+        Ok((answer, events))
+    }
+
+    pub async fn abandoned(&self) -> Failure {
+        self.client.closed().await;
+        client_left()
+    }
+
+    /// `Some` if the output limit is reached.
+    pub fn write(&mut self, mut event: Event) -> Result<Option<Outcome>> {
+        let mut outcome = None;
+        if let Event::Text(delta) | Event::Reasoning(delta) = &mut event {
+            let room = self.byte_limit.map_or(usize::MAX, |limit| limit.saturating_sub(self.bytes));
+            self.bytes += delta.len();
+            if delta.len() > room {
+                delta.truncate(text::head(delta, room).len());
+                outcome = Some(Outcome::Incomplete);
+            }
+            if delta.is_empty() {
+                return Ok(outcome);
+            }
+        }
+        if self.bytes > LARGEST_ANSWER {
+            return Err(Code::RunFailed.because("The answer grew past 32 MB, so the run was stopped."));
+        }
+        match (&mut self.held, event) {
+            (Some(held), Event::Text(delta)) => held.push_str(&delta),
+            // What came before a tool was a remark, not the answer.
+            (Some(held), Event::Activity(_) | Event::Gap) => held.clear(),
+            (_, event) => self.pass_on(event)?,
+        }
+        Ok(outcome)
+    }
+
+    /// The model has finished.
+    pub fn release(&mut self, format: &Format) -> Result<()> {
+        match self.held.take() {
+            Some(held) => self.pass_on(Event::Text(format.check(&held)?.to_owned())),
+            None => Ok(()),
+        }
+    }
+
+    pub fn end(self, context: Option<Usage>, outcome: Outcome) {
+        let [for_context, for_outcome] = self.closing;
+        if let Some(context) = context {
+            for_context.send(Event::Context(context));
+        }
+        for_outcome.send(Event::Ended(outcome));
+    }
+
+    fn pass_on(&mut self, event: Event) -> Result<()> {
+        self.output.add(&event);
+        self.client.try_send(event).map_err(|error| match error {
+            mpsc::error::TrySendError::Full(_) => {
+                Code::Cancelled.because("The client stopped reading, so the run was cancelled.")
+            }
+            mpsc::error::TrySendError::Closed(_) => client_left(),
+        })
+    }
+}
+
+fn client_left() -> Failure {
+    Code::Cancelled.because("The client went away, so the run was cancelled.")
+}

@@ -1,0 +1,79 @@
+//! Structured output. Cursor has none, so the model is asked for it and the answer is checked.
+
+use serde::de::IgnoredAny;
+use serde_json::Value;
+
+use crate::failure::{Code, Failure, Result};
+
+#[derive(Default)]
+pub enum Format {
+    #[default]
+    Text,
+    JsonObject,
+    JsonSchema {
+        schema: Value,
+        validator: Box<jsonschema::Validator>,
+    },
+}
+
+impl Format {
+    /// References are followed only inside the schema: nothing is fetched.
+    pub fn json_schema(schema: Value) -> Result<Self, String> {
+        // A pattern must not be able to stall the gateway.
+        let options = jsonschema::options()
+            .with_pattern_options(jsonschema::PatternOptions::fancy_regex().backtrack_limit(100_000));
+        let validator = Box::new(options.build(&schema).map_err(|error| error.to_string())?);
+        Ok(Self::JsonSchema { schema, validator })
+    }
+
+    pub fn is_json(&self) -> bool {
+        !matches!(self, Self::Text)
+    }
+
+    pub fn rule(&self) -> Option<String> {
+        let nothing_else = "with no text before or after it";
+        match self {
+            Self::Text => None,
+            Self::JsonObject => Some(format!("Your final answer must be one JSON object, {nothing_else}.")),
+            Self::JsonSchema { schema, .. } => Some(format!(
+                "Your final answer must be one JSON value, {nothing_else}, valid for this JSON Schema:\n{schema}"
+            )),
+        }
+    }
+
+    /// The JSON in `answer`. The failure quotes none of it, as it is recorded even when text is not.
+    pub fn check<'a>(&self, answer: &'a str) -> Result<&'a str> {
+        let json = without_fence(answer.trim());
+        let not_json = |error: serde_json::Error| {
+            refusal(format!("is not JSON (line {}, column {})", error.line(), error.column()))
+        };
+        match self {
+            Self::Text => return Ok(answer),
+            Self::JsonObject => {
+                serde_json::from_str::<IgnoredAny>(json).map_err(not_json)?;
+                if !json.starts_with('{') {
+                    return Err(refusal("is JSON, but not an object".to_owned()));
+                }
+            }
+            Self::JsonSchema { validator, .. } => {
+                let value = serde_json::from_str(json).map_err(not_json)?;
+                validator
+                    .validate(&value)
+                    .map_err(|error| refusal(format!("breaks the schema at `{}`", error.schema_path())))?;
+            }
+        }
+        Ok(json)
+    }
+}
+
+fn without_fence(answer: &str) -> &str {
+    let Some(fenced) = answer.strip_prefix("```").and_then(|rest| rest.strip_suffix("```")) else { return answer };
+    let fenced = fenced.trim_matches('`').trim_start_matches(' ');
+    let has_label = fenced.get(..4).is_some_and(|label| label.eq_ignore_ascii_case("json"));
+    fenced[if has_label { 4 } else { 0 }..].trim()
+}
+
+fn refusal(problem: String) -> Failure {
+    let code = Code::InvalidJsonOutput;
+    code.because(format!("The model's answer {problem}, so it was withheld. {}", code.advice()))
+}

@@ -1,0 +1,206 @@
+//! The client's tools, and their plain names on Cursor's side.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::sync::Arc;
+
+use serde_json::{Value, json};
+
+use super::arguments;
+use crate::cursor::local::CustomTool;
+use crate::event::ToolCall;
+use crate::text;
+
+const LONGEST_NAME: usize = 64;
+
+#[derive(Debug, Clone)]
+pub struct Tool {
+    pub namespace: Option<String>,
+    /// What the namespace as a whole is for.
+    pub namespace_description: Option<Arc<str>>,
+    pub name: String,
+    pub description: String,
+    pub input: ToolInput,
+}
+
+#[derive(Debug, Clone)]
+pub enum ToolInput {
+    /// Arguments as this JSON Schema describes them.
+    Json(Value),
+    Freeform {
+        grammar: Option<String>,
+    },
+}
+
+/// By the name that Cursor knows each one under.
+#[derive(Default)]
+pub struct Toolbox(BTreeMap<String, Tool>);
+
+impl Toolbox {
+    pub fn new(mut tools: Vec<Tool>) -> Self {
+        let mut seen = HashSet::new();
+        tools.retain(|tool| seen.insert((tool.namespace.clone(), tool.name.clone())));
+        let mut uses = HashMap::<String, usize>::new();
+        for tool in &tools {
+            *uses.entry(tool.name.clone()).or_default() += 1;
+        }
+        let keeps_name =
+            |tool: &Tool| is_valid(&tool.name) && (tool.namespace.is_none() || uses.get(&tool.name) == Some(&1));
+        let (plain, mut renamed): (Vec<_>, Vec<_>) = tools.into_iter().partition(keeps_name);
+
+        let mut by_name: BTreeMap<_, _> = plain.into_iter().map(|tool| (tool.name.clone(), tool)).collect();
+        // Sorted, so that the order of declaration cannot change the names.
+        renamed.sort_by_key(Tool::full_name);
+        for tool in renamed {
+            let readable = tool.full_name().replace('.', "__").replace(|c| !is_name_character(c), "_");
+            let numbered = (2..).map(|number| format!("{}_{number}", text::head(&readable, LONGEST_NAME - 8)));
+            let mut candidates = [readable.clone()].into_iter().chain(numbered);
+            let name = candidates.find(|name| is_valid(name) && !by_name.contains_key(name));
+            by_name.insert(name.unwrap_or(readable), tool);
+        }
+        Self(by_name)
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (&String, &Tool)> {
+        self.0.iter()
+    }
+
+    /// About how much the declarations add to the context.
+    pub fn bytes(&self) -> usize {
+        let input_bytes = |tool: &Tool| match &tool.input {
+            ToolInput::Json(schema) => schema.to_string().len(),
+            ToolInput::Freeform { grammar } => grammar.as_ref().map_or(0, String::len),
+        };
+        self.0.values().map(|tool| tool.description.len() + input_bytes(tool)).sum()
+    }
+
+    pub fn declarations(&self) -> Vec<CustomTool> {
+        let declare = |(name, tool): (&String, &Tool)| {
+            let schema = match &tool.input {
+                ToolInput::Json(schema) => schema.clone(),
+                ToolInput::Freeform { grammar } => {
+                    let grammar = grammar.as_ref().map(|grammar| format!(" It must follow this grammar:\n{grammar}"));
+                    let description =
+                        format!("The tool's whole raw input, as one string.{}", grammar.unwrap_or_default());
+                    json!({"type": "object", "properties": {"input": {"type": "string", "description": description}}, "required": ["input"]})
+                }
+            };
+            CustomTool { name: name.clone(), description: tool.description.clone(), schema }
+        };
+        self.iter().map(declare).collect()
+    }
+
+    /// Tells the model where its tools are. It would look for Cursor's own, in a folder that is empty.
+    pub fn rule(&self, parallel_calls: bool) -> Option<String> {
+        if self.is_empty() {
+            return None;
+        }
+        let entry = |(name, tool): (&String, &Tool)| match tool.full_name() {
+            full_name if full_name == *name => full_name,
+            full_name => format!("{name} (also called {full_name:?})"),
+        };
+        let mut rule = format!(
+            "Your tools are on the MCP server custom-user-tools: {}. Call them there, and never write a call out as \
+             text. They run on the client's machine and are your only way to reach it. Your own working directory is \
+             an empty placeholder: the workspace is the one that the conversation describes. A tool that is said to be \
+             freeform takes its raw text in the `input` argument.",
+            text::join(self.iter().map(entry), ", ")
+        );
+        if !parallel_calls {
+            rule += " Make one call at a time.";
+        }
+        let namespaces: BTreeMap<_, _> = self
+            .0
+            .values()
+            .filter_map(|tool| tool.namespace.as_ref().zip(tool.namespace_description.as_ref()))
+            .collect();
+        for (namespace, description) in namespaces {
+            rule += &format!("\n\nAbout the tools of {namespace:?}: {description}");
+        }
+        Some(rule)
+    }
+
+    /// A call from Cursor as the client declared it. An unknown name passes, for the client to refuse.
+    pub fn restore(&self, call: ToolCall) -> ToolCall {
+        let Some(tool) = self.0.get(&call.name) else { return call };
+        let mut given: Value = serde_json::from_str(&call.arguments).unwrap_or_default();
+        let (arguments, freeform) = match &tool.input {
+            ToolInput::Json(schema) => {
+                arguments::repair(&mut given, schema);
+                (given.to_string(), false)
+            }
+            ToolInput::Freeform { .. } => {
+                let only_field =
+                    given.as_object().filter(|fields| fields.len() == 1).and_then(|fields| fields.values().next());
+                let raw = given.get("input").or(only_field).and_then(Value::as_str);
+                (raw.map_or(call.arguments, str::to_owned), true)
+            }
+        };
+        ToolCall {
+            call_id: call.call_id,
+            namespace: tool.namespace.clone(),
+            name: tool.name.clone(),
+            arguments,
+            freeform,
+        }
+    }
+}
+
+impl Tool {
+    fn full_name(&self) -> String {
+        text::join(self.namespace.iter().chain([&self.name]), ".")
+    }
+}
+
+/// The bridge keeps tools in a JavaScript object, where `__proto__` is no ordinary key.
+fn is_valid(name: &str) -> bool {
+    (1..=LONGEST_NAME).contains(&name.len()) && name.chars().all(is_name_character) && name != "__proto__"
+}
+
+fn is_name_character(c: char) -> bool {
+    c.is_ascii_alphanumeric() || c == '_' || c == '-'
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    fn tool((namespace, name): (Option<String>, String)) -> Tool {
+        Tool {
+            namespace,
+            namespace_description: None,
+            name,
+            description: String::new(),
+            input: ToolInput::Json(json!({})),
+        }
+    }
+
+    #[test]
+    fn a_valid_unique_name_is_kept() {
+        let declared = [(None, "run"), (Some("mcp__a"), "run"), (Some("mcp__a"), "status"), (None, "a b")];
+        let toolbox = Toolbox::new(declared.map(|(space, name)| tool((space.map(Into::into), name.into()))).into());
+        assert_eq!(toolbox.0.keys().collect::<Vec<_>>(), ["a_b", "mcp__a__run", "run", "status"]);
+    }
+
+    proptest! {
+        #![proptest_config(crate::seeded())]
+        #[test]
+        fn every_tool_is_reachable_under_a_valid_name(
+            names in prop::collection::btree_set((prop::option::of("[a_.]{1,2}"), "[a_.é]{1,4}|a{70}"), 0..20),
+        ) {
+            let toolbox = Toolbox::new(names.iter().cloned().map(tool).collect());
+            let restore = |declared: CustomTool| {
+                assert!(is_valid(&declared.name));
+                let call = ToolCall { call_id: "c".into(), namespace: None, name: declared.name, arguments: "{}".into(), freeform: false };
+                let call = toolbox.restore(call);
+                (call.namespace, call.name)
+            };
+            prop_assert_eq!(names, toolbox.declarations().into_iter().map(restore).collect());
+        }
+    }
+}

@@ -1,0 +1,146 @@
+//! Cursor's SDK Bridge: a child process that runs agents on this machine.
+
+mod agent;
+mod batch;
+mod bridge;
+mod callbacks;
+mod connect;
+mod run;
+mod wire;
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use reqwest::Url;
+use secrecy::SecretString;
+use tokio::sync::watch;
+use tokio::time::{Instant, sleep, timeout};
+use tokio_util::sync::CancellationToken;
+
+pub use agent::{Agent, AgentOptions, CustomTool, Rights};
+pub use callbacks::ToolOutput;
+
+use crate::config::Settings;
+use crate::failure::{Code, Failure, Result};
+use crate::secrets::Redactor;
+use bridge::Bridge;
+
+pub const INSTALL_COMMAND: &str = "uv tool install cursor-sdk";
+/// How long a request waits for a bridge that is starting.
+const START_PATIENCE: Duration = Duration::from_secs(30);
+const LONGEST_RESTART_PAUSE: Duration = Duration::from_secs(60);
+
+/// Whose home folder the bridge sees. It keeps its transcripts there.
+#[derive(Clone, Copy, PartialEq)]
+pub enum BridgeHome {
+    /// An empty one in our scratch folder, so that a gateway request leaves nothing behind.
+    Private,
+    /// The user's, which the commands of delegated work need.
+    User,
+}
+
+struct Launch {
+    program: PathBuf,
+    scratch: PathBuf,
+    home: BridgeHome,
+    cursor_url: Option<Url>,
+    key: SecretString,
+    redactor: Redactor,
+}
+
+#[derive(Clone)]
+enum State {
+    Starting,
+    Ready(Arc<Bridge>),
+    Unusable(Failure),
+}
+
+pub struct Local {
+    launch: Launch,
+    state: watch::Sender<State>,
+}
+
+impl Local {
+    pub(super) fn new(settings: &Settings, key: SecretString, scratch: PathBuf, home: BridgeHome) -> Self {
+        let launch = Launch {
+            program: settings.bridge_program.clone(),
+            scratch,
+            home,
+            cursor_url: settings.custom_cursor_url().cloned(),
+            key,
+            redactor: settings.redactor(),
+        };
+        Self { launch, state: watch::Sender::new(State::Starting) }
+    }
+
+    /// Starts a bridge only to see whether it is usable. That needs no key and reaches nothing.
+    pub async fn probe(settings: &Settings) -> Result<()> {
+        let scratch =
+            tempfile::tempdir().map_err(|error| unavailable(format_args!("has no folder to start in: {error}")))?;
+        let local = Self::new(settings, SecretString::default(), scratch.path().to_owned(), BridgeHome::Private);
+        Bridge::start(&local.launch).await?.1.stop().await;
+        Ok(())
+    }
+
+    /// Keeps a bridge running until `stop`. One that is installed later is picked up too.
+    pub async fn supervise(&self, stop: &CancellationToken) {
+        let mut pause = Duration::ZERO;
+        while stop.run_until_cancelled(sleep(pause)).await.is_some() {
+            let began = Instant::now();
+            let Some(started) = stop.run_until_cancelled(Bridge::start(&self.launch)).await else { break };
+            match started {
+                Ok((bridge, mut process)) => {
+                    self.state.send_replace(State::Ready(bridge.clone()));
+                    tokio::select! {
+                        () = stop.cancelled() => {}
+                        () = bridge.lost.cancelled() => tracing::warn!("Cursor's bridge does not answer; restarting it"),
+                        _ = process.child.wait() => tracing::warn!("Cursor's bridge has exited; restarting it"),
+                    }
+                    self.state.send_replace(State::Starting);
+                    bridge.lost.cancel();
+                    process.stop().await;
+                    let is_crash_loop = began.elapsed() < Duration::from_secs(10);
+                    pause = if is_crash_loop {
+                        (pause * 2).clamp(Duration::from_millis(50), Duration::from_secs(5))
+                    } else {
+                        Duration::ZERO
+                    };
+                }
+                Err(failure) => {
+                    self.state.send_replace(State::Unusable(failure));
+                    pause = (pause * 2).clamp(Duration::from_secs(2), LONGEST_RESTART_PAUSE);
+                }
+            }
+        }
+        self.state.send_replace(State::Unusable(Code::ShuttingDown.because("cursor-relay is stopping.")));
+    }
+
+    /// Why there is no bridge to use, if so.
+    pub async fn check(&self) -> Result<()> {
+        self.bridge().await.map(drop)
+    }
+
+    /// The agent is created at Cursor by its first run.
+    pub async fn agent(&self, options: AgentOptions) -> Result<Agent> {
+        Ok(Agent::new(self.bridge().await?, options))
+    }
+
+    async fn bridge(&self) -> Result<Arc<Bridge>> {
+        let is_settled = |state: &State| match state {
+            State::Starting => false,
+            State::Ready(bridge) => !bridge.lost.is_cancelled(),
+            State::Unusable(_) => true,
+        };
+        let mut states = self.state.subscribe();
+        match timeout(START_PATIENCE, states.wait_for(is_settled)).await.ok().and_then(Result::ok).as_deref() {
+            Some(State::Ready(bridge)) => Ok(bridge.clone()),
+            Some(State::Unusable(failure)) => Err(failure.clone()),
+            _ => Err(unavailable("is still starting after 30 s")),
+        }
+    }
+}
+
+fn unavailable(problem: impl std::fmt::Display) -> Failure {
+    Code::BridgeUnavailable.because(format!("Cursor's SDK Bridge {problem}. {}", Code::BridgeUnavailable.advice()))
+}

@@ -1,0 +1,260 @@
+//! One run in the bridge: its stream, its tool callbacks and the client's answers, woven into events.
+
+use std::time::Duration;
+
+use futures_util::StreamExt;
+use serde_json::{Value, json};
+use tokio::sync::{mpsc, oneshot};
+use tokio::time::{Instant, sleep_until};
+
+use super::batch::Batcher;
+use super::callbacks::{Call, Callback};
+use super::connect::CallError;
+use super::{Agent, ToolOutput, wire};
+use crate::cursor::last_message::LastMessage;
+use crate::cursor::{Prompt, run_failure};
+use crate::event::{Activity, Event, Outcome, ToolCall};
+use crate::failure::{Code, Failure};
+use crate::{secrets, text};
+
+/// The bridge sends a keep-alive every 15 s, but none before the run exists.
+const LONGEST_SILENCE: Duration = Duration::from_secs(90);
+const MOST_OPEN_CALLS: usize = 256;
+
+/// A call from its first callback until the stream says that Cursor has its result.
+struct OpenCall {
+    /// Ours, since Cursor's can be missing or hold a line break.
+    call_id: String,
+    call: Call,
+    /// A reconnect can deliver a call again.
+    replies: Vec<oneshot::Sender<Value>>,
+    result: Option<Value>,
+}
+
+struct Run<'a> {
+    agent: &'a Agent,
+    events: &'a mpsc::Sender<Event>,
+    id: Option<String>,
+    batcher: Batcher<ToolCall>,
+    calls: Vec<OpenCall>,
+    message: LastMessage,
+    error_said: Option<String>,
+}
+
+pub(super) async fn run(
+    agent: &Agent,
+    prompt: Prompt,
+    events: &mpsc::Sender<Event>,
+    mut outputs: mpsc::Receiver<Vec<ToolOutput>>,
+) -> Outcome {
+    let bridge = &agent.bridge;
+    let mut callbacks = bridge.callbacks.subscribe(&agent.id);
+    let mut frames = bridge.connect.stream("SdkAgentService/Send", wire::Send::new(&agent.id, &prompt));
+    drop(prompt);
+    let (batcher, message) = (Batcher::new(), LastMessage::default());
+    let mut run = Run { agent, events, id: None, batcher, calls: Vec::new(), message, error_said: None };
+    let mut heard_at = Instant::now();
+
+    let failure = loop {
+        let batch_deadline = run.batcher.deadline();
+        let step = tokio::select! {
+                    biased;
+                    // A run can only be cancelled once its id is known.
+                    () = events.closed(), if run.id.is_some() => Err(Code::Cancelled.because("Nobody is waiting for the run.")),
+                    Some(outputs) = outputs.recv() => {
+        run.answer(outputs);
+        continue;
+        }
+                    frame = frames.next() => {
+                        heard_at = Instant::now();
+                        match frame.unwrap_or_else(|| Err(CallError::Broken("the stream ended without a result".to_owned()))) {
+                            Ok(frame) => run.take_frame(&frame).await,
+                            Err(error) => Err(run.failure(&error).await),
+                        }
+                    }
+                    Some(callback) = callbacks.recv() => run.take_callback(callback),
+                    () = sleep_until(batch_deadline.unwrap_or(heard_at)), if batch_deadline.is_some() => {
+                        let batch = run.batcher.close();
+                        run.emit(Event::ToolCalls(batch)).await;
+        continue;
+                    }
+                    () = bridge.lost.cancelled() => Err(run.failure(&CallError::Broken("it has exited".to_owned())).await),
+                    () = sleep_until(heard_at + LONGEST_SILENCE) => {
+                        // Without the run's id, ending the bridge is the only way to stop it.
+                        if run.id.is_none() {
+                            bridge.lost.cancel();
+                        }
+                        Err(Code::CursorError.because("Cursor's bridge said nothing for 90 s, so the run was stopped."))
+                    }
+                };
+        match step {
+            Ok(None) => {}
+            Ok(Some(outcome)) => return outcome,
+            Err(failure) => break failure,
+        }
+    };
+    // Before the open calls are dropped: a failed callback alone would leave the model running, and billed.
+    run.cancel().await;
+    failure.into()
+}
+
+/// `Some` when the run has ended by itself. An error means that we have to end it.
+type Step = Result<Option<Outcome>, Failure>;
+
+impl Run<'_> {
+    async fn take_frame(&mut self, frame: &[u8]) -> Step {
+        // Skipping it could lose text, or miss a forbidden tool.
+        let unreadable = |_| Code::CursorError.because("Cursor's bridge sent an event that cannot be read.");
+        let frame: wire::Frame = serde_json::from_slice(frame).map_err(unreadable)?;
+        if let Some(wire::SdkMessage { kind, message }) = frame.sdk_message {
+            if let (None, Some(id)) = (&self.id, message.run_id) {
+                self.id = Some(id.clone());
+                self.emit(Event::Started { cursor_run_id: id }).await;
+            }
+            if let ("status", Some(said)) = (kind.as_str(), message.message) {
+                self.error_said = serde_json::from_str(said.get()).ok();
+            }
+        }
+        if let Some(update) = frame.interaction_update {
+            self.take_update(&update.kind, update.update).await?;
+        }
+        Ok(match frame.result {
+            Some(end) => Some(self.conclude(end).await),
+            None => None,
+        })
+    }
+
+    async fn take_update(&mut self, kind: &str, update: wire::Update) -> Result<(), Failure> {
+        let usage = update.usage.as_ref().and_then(|tokens| tokens.usage());
+        let event = match kind {
+            "text-delta" | "thinking-delta" => {
+                self.batcher.model_spoke();
+                Some(if kind == "text-delta" { Event::Text(update.text) } else { Event::Reasoning(update.text) })
+            }
+            "partial-tool-call" | "tool-call-started" => self.take_tool_event(update, false)?,
+            "tool-call-completed" => self.take_tool_event(update, true)?,
+            "tool-requests-listed" => {
+                self.batcher.calls_listed(update.call_count as usize);
+                None
+            }
+            "step-started" => {
+                self.batcher.step_started();
+                None
+            }
+            "model-call-completed" => usage.map(Event::Context),
+            "turn-ended" => usage.map(Event::Usage),
+            _ => None,
+        };
+        if let Some(event) = event {
+            self.emit(event).await;
+        }
+        Ok(())
+    }
+
+    fn take_tool_event(&mut self, update: wire::Update, finished: bool) -> Result<Option<Event>, Failure> {
+        let wire::Update { call_id, tool_call, .. } = update;
+        let tool = text::excerpt(&tool_call.kind, 80);
+        if self.agent.options.rights.forbid(&tool) {
+            let code = Code::ToolRestrictionIgnored;
+            return Err(code.because(format!(
+                "The agent used `{tool}`, which it was not given, so the run was cancelled. {}",
+                code.advice()
+            )));
+        }
+        let is_custom = tool == "mcp";
+        match (is_custom, finished) {
+            (true, false) => self.batcher.custom_call_announced(&call_id),
+            (true, true) => {
+                self.calls.retain(|open| open.result.is_none() || open.call.tool_call_id.as_ref() != Some(&call_id))
+            }
+            (false, _) => self.batcher.own_tool_used(&call_id),
+        }
+        if finished {
+            self.batcher.call_completed(&call_id);
+        }
+        Ok((!is_custom).then_some(Event::Activity(Activity { call_id, tool, finished })))
+    }
+
+    fn take_callback(&mut self, (call, reply): Callback) -> Step {
+        match self.calls.iter_mut().find(|open| call.tool_call_id.is_some() && open.call == call) {
+            Some(OpenCall { result: Some(result), .. }) => drop(reply.send(result.clone())),
+            Some(open) => open.replies.push(reply),
+            None => {
+                // The model has moved on, so what it was told before cannot be asked for again.
+                self.calls.retain(|open| open.result.is_none());
+                let call_id = format!("call_{}", &secrets::random_token()[..24]);
+                let arguments = Value::Object(call.args.clone()).to_string();
+                let name = call.tool_name.clone();
+                let delivered =
+                    ToolCall { call_id: call_id.clone(), namespace: None, name, arguments, freeform: false };
+                self.batcher.called_back(call.tool_call_id.clone(), delivered);
+                self.calls.push(OpenCall { call_id, call, replies: vec![reply], result: None });
+            }
+        }
+        if self.calls.len() > MOST_OPEN_CALLS {
+            return Err(
+                Code::RunFailed.because(format!("The model made more than {MOST_OPEN_CALLS} tool calls at once."))
+            );
+        }
+        Ok(None)
+    }
+
+    fn answer(&mut self, outputs: Vec<ToolOutput>) {
+        for output in outputs {
+            if let Some(open) = self.calls.iter_mut().find(|open| open.call_id == output.call_id) {
+                let result = open.result.insert(output.result());
+                open.replies.drain(..).for_each(|reply| drop(reply.send(result.clone())));
+            }
+        }
+        if self.calls.iter().all(|open| open.result.is_some()) {
+            self.batcher.all_answered();
+        }
+    }
+
+    async fn conclude(&mut self, end: wire::RunEnd) -> Outcome {
+        if let Some(usage) = end.result.usage.and_then(|tokens| tokens.usage()) {
+            self.emit(Event::Usage(usage)).await;
+        }
+        match end.status.trim_start_matches("RUN_LIFECYCLE_STATUS_") {
+            "FINISHED" => {
+                for event in self.message.rest(&end.result.result, false) {
+                    self.emit(event).await;
+                }
+                Outcome::Completed
+            }
+            "CANCELLED" => Outcome::Cancelled(Code::Cancelled.because("The run was cancelled at Cursor.")),
+            _ => {
+                let cause = end.result.error_message.or(self.error_said.take());
+                Outcome::Failed(run_failure(cause.as_deref(), &self.agent.bridge.redactor))
+            }
+        }
+    }
+
+    async fn failure(&self, error: &CallError) -> Failure {
+        let failure = self.agent.failure(error).await;
+        // Once the run exists, no error may tell the client that a retry is free.
+        match self.id {
+            Some(_) if failure.code.is_safe_to_retry() => {
+                Code::CursorError.because(self.agent.bridge.redactor.clean(format!("The run's stream broke: {error}")))
+            }
+            _ => failure,
+        }
+    }
+
+    async fn cancel(&self) {
+        let bridge = &self.agent.bridge;
+        let Some(id) = self.id.as_ref().filter(|_| !bridge.lost.is_cancelled()) else { return };
+        // With `agentId` the bridge may route this to the cloud.
+        if let Err(CallError::Broken(error)) =
+            bridge.connect.call("SdkAgentService/CancelRun", &json!({"runId": id})).await
+        {
+            tracing::warn!("cannot cancel a run, so the bridge is stopped: {error}");
+            bridge.lost.cancel();
+        }
+    }
+
+    async fn emit(&mut self, event: Event) {
+        self.message.observe(&event);
+        self.events.send(event).await.ok();
+    }
+}

@@ -1,0 +1,55 @@
+//! Setup: the checklist, and the configuration for Codex.
+
+use std::time::Duration;
+
+use askama::Template;
+use axum::extract::{RawQuery, State};
+use axum::response::Html;
+
+use super::page::{Page, render};
+use crate::checks::{self, Check, CodexSetup};
+use crate::clients::codex::ProfileState;
+use crate::clients::{self, Invocation};
+use crate::config::{Compat, DEFAULT_PORT};
+use crate::failure::{Code, Result};
+use crate::http::Gateway;
+
+/// After this the page is shown as loading, and its script asks again with `?wait`.
+const FIRST_PATIENCE: Duration = Duration::from_secs(2);
+
+#[derive(Template)]
+#[template(path = "setup.html")]
+struct Checklist {
+    page: Page,
+    checks: Option<Vec<Check>>,
+}
+
+#[derive(Template)]
+#[template(path = "setup_codex.html")]
+struct CodexPage {
+    page: Page,
+    setup: CodexSetup,
+    install_command: String,
+    build_folder_warning: Option<String>,
+}
+
+pub async fn checklist(State(gateway): State<Gateway>, page: Page, RawQuery(query): RawQuery) -> Result<Html<String>> {
+    let patience = if query.as_deref() == Some("wait") { Duration::MAX } else { FIRST_PATIENCE };
+    let checks = tokio::time::timeout(patience, checks::set_up(&gateway.relay, gateway.port)).await.ok();
+    render(&Checklist { page, checks })
+}
+
+pub async fn codex(State(Gateway { relay, port, .. }): State<Gateway>, page: Page) -> Result<Html<String>> {
+    let unusable = |error: anyhow::Error| Code::Conflict.because(format!("{error:#}"));
+    let port_text = port.to_string();
+    let port_flag: &[&str] = if port == DEFAULT_PORT { &[] } else { &["--port", &port_text] };
+    let install =
+        Invocation::of(&relay.settings.home, &[&["install", "codex"], port_flag].concat()).map_err(unusable)?;
+    let setup = CodexSetup::find(&relay, port).await.map_err(unusable)?;
+    render(&CodexPage {
+        page,
+        setup,
+        install_command: install.to_string(),
+        build_folder_warning: clients::build_folder_warning(),
+    })
+}

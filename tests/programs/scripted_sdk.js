@@ -1,0 +1,191 @@
+// A stand-in for the SDK inside Cursor's bridge. Each run plays the oldest script in the folder
+// SCRIPTED_SDK, and everything that the bridge asks for is appended to the file `log` there.
+import { spawnSync } from "node:child_process";
+import { randomUUID } from "node:crypto";
+import { EventEmitter, on } from "node:events";
+import fs from "node:fs";
+import path from "node:path";
+import { setImmediate, setTimeout as sleep } from "node:timers/promises";
+
+const folder = process.env.SCRIPTED_SDK;
+const KNOWN_TOOLS = "mcp read grep glob ls edit delete shell task webSearch webFetch semSearch readLints updateTodos readTodos await".split(" ");
+
+function log(kind, fields) {
+  fs.appendFileSync(path.join(folder, "log"), `${JSON.stringify({ kind, at: performance.timeOrigin + performance.now(), ...fields })}\n`);
+}
+
+function takeScript(prompt) {
+  for (const file of fs.readdirSync(folder).filter((name) => name.endsWith(".json")).sort()) {
+    try {
+      const { words, steps } = JSON.parse(fs.readFileSync(path.join(folder, file)));
+      if (!prompt.includes(words)) continue;
+      fs.unlinkSync(path.join(folder, file));
+      return steps;
+    } catch {
+      // Another bridge was first.
+    }
+  }
+  return [{ say: "OK" }];
+}
+
+export class CursorSdkError extends Error {
+  constructor(name, message) {
+    super(message);
+    this.name = name;
+  }
+}
+
+class Run {
+  id = `run-${randomUUID()}`;
+  createdAt = Date.now();
+  text = "";
+  outputs = [];
+  messages = new EventEmitter();
+  queued = on(this.messages, "message", { close: ["end"] });
+  ended = Promise.withResolvers();
+
+  constructor(agent, steps, onDelta) {
+    Object.assign(this, { agent, agentId: agent.agentId, onDelta });
+    this.tell("status", { status: "RUNNING" });
+    void this.play(steps);
+  }
+
+  stream = async function* () {
+    for await (const [message] of this.queued) yield message;
+  };
+
+  wait = () => this.ended.promise;
+
+  async cancel() {
+    log("cancel", { agentId: this.agentId });
+    this.end("cancelled");
+  }
+
+  tell(type, fields) {
+    this.messages.emit("message", { type, agent_id: this.agentId, run_id: this.id, ...fields });
+  }
+
+  update(type, fields) {
+    if (!this.status) this.onDelta?.({ update: { type, ...fields } });
+  }
+
+  end(status, error) {
+    if (this.status) return;
+    this.status = status;
+    this.tell("status", { status: status.toUpperCase(), message: error?.message });
+    this.messages.emit("end");
+    this.ended.resolve({ id: this.id, status, result: this.text, usage: this.usage, error });
+  }
+
+  async play(steps) {
+    for (const step of steps) {
+      await setImmediate();
+      if (this.status) return;
+      const [name, value] = Object.entries(step)[0];
+      await this.steps[name](value, step);
+    }
+    this.update("turn-ended", { usage: this.usage });
+    this.end("finished");
+  }
+
+  async builtIn(type, args, act) {
+    const callId = randomUUID();
+    this.text = "";
+    this.update("tool-call-started", { callId, toolCall: { type, args } });
+    const value = await act();
+    this.update("tool-call-completed", { callId, toolCall: { type, args, result: { status: "success", value } } });
+  }
+
+  async customCall({ name, args = {}, repeat }, callId, delay) {
+    await sleep(delay);
+    const execute = () => this.agent.options.local.customTools[name].execute(args, { toolCallId: callId });
+    log("call", { name });
+    const [result] = await Promise.all(repeat ? [execute(), execute()] : [execute()]).catch((error) => [{ failed: error.message, content: [] }]);
+    log("result", { name, result });
+    this.update("tool-call-completed", { callId, toolCall: { type: "mcp", args: { toolName: name }, result: { status: "success" } } });
+    return result.content.map((part) => part.text ?? `<${part.mimeType}>`).join("");
+  }
+
+  inWorkspace = (file) => path.resolve(this.agent.options.local.cwd, file);
+
+  runShell = (command) => spawnSync("sh", ["-c", command], { cwd: this.inWorkspace("."), encoding: "utf8" });
+
+  steps = {
+    say: (text) => {
+      this.text += text;
+      this.update("text-delta", { text });
+      this.tell("assistant", { message: { role: "assistant", content: [{ type: "text", text }] } });
+    },
+    think: (text) => this.update("thinking-delta", { text }),
+    sayOutputs: () => this.steps.say(this.outputs.join("|")),
+    // `count` is what the stream claims: the truth if it is left out, and nothing if null.
+    calls: async (calls, { count = calls.length, gap = 0, reversed }) => {
+      this.text = "";
+      const ids = calls.map(() => `call\n${randomUUID()}`);
+      this.update("step-started", { stepId: 1 });
+      ids.forEach((callId, n) => this.update("tool-call-started", { callId, toolCall: { type: "mcp", args: { toolName: calls[n].name } } }));
+      if (count !== null) this.update("tool-requests-listed", { callCount: count });
+      this.outputs = await Promise.all(calls.map((call, n) => this.customCall(call, ids[n], gap * (reversed ? calls.length - n : n))));
+    },
+    update: ({ type, ...fields }) => this.update(type, fields),
+    usage: (usage) => (this.usage = { cacheReadTokens: 0, cacheWriteTokens: 0, totalTokens: usage.inputTokens + usage.outputTokens, ...usage }),
+    use: (type) => this.builtIn(type, {}, () => ({})),
+    edit: (file, { text }) =>
+      this.builtIn("edit", { path: this.inWorkspace(file) }, () => {
+        fs.mkdirSync(path.dirname(this.inWorkspace(file)), { recursive: true });
+        fs.writeFileSync(this.inWorkspace(file), text);
+      }),
+    remove: (file) => this.builtIn("delete", { path: file }, () => fs.rmSync(this.inWorkspace(file))),
+    shell: (command) =>
+      this.builtIn("shell", { command }, () => {
+        const { status, stdout, stderr } = this.runShell(command);
+        return { exitCode: status, stdout, stderr };
+      }),
+    // Runs the commands in the prompt's `sh` blocks, or moves them to the background as Cursor can.
+    runChecks: async (how) => {
+      for (const [, command] of this.agent.lastPrompt.matchAll(/^```sh\n(.*?)\n```$/gms)) {
+        await (how === "background" ? this.builtIn("shell", { command }, () => ({ exitCode: 0, stdout: "" })) : this.steps.shell(command));
+      }
+    },
+    sleep,
+    waitFor: async (file) => {
+      while (!fs.existsSync(file) && !this.status) await sleep(10);
+    },
+    hang: () => this.ended.promise,
+    fail: (message) => this.end("error", message ? { message } : undefined),
+    crash: () => process.kill(process.pid, "SIGKILL"),
+  };
+}
+
+function open(kind, options) {
+  if (options.tools?.some((name) => !KNOWN_TOOLS.includes(name)) && !fs.existsSync(path.join(folder, "ignores-restrictions"))) {
+    throw new CursorSdkError("ConfigurationError", "Unknown tool name(s)");
+  }
+  log(kind, { options, env: process.env });
+  return {
+    agentId: options.agentId ?? `agent-${randomUUID()}`,
+    model: options.model,
+    options,
+    async send(message, { onDelta } = {}) {
+      this.lastPrompt = message.text ?? message;
+      log("send", { agentId: this.agentId, text: this.lastPrompt, images: message.images });
+      const steps = takeScript(this.lastPrompt);
+      if (steps[0]?.refuse) throw new CursorSdkError(steps[0].refuse, steps[0].message);
+      return new Run(this, steps, onDelta);
+    },
+    async [Symbol.asyncDispose]() {
+      log("close", { agentId: this.agentId });
+    },
+  };
+}
+
+export const Agent = {
+  create: async (options) => open("create", options),
+  resume: async (agentId, options) => open("resume", { ...options, agentId }),
+  delete: async (agentId) => log("delete", { agentId }),
+};
+
+export const Cursor = { me: async () => ({}), models: { list: async () => [] } };
+export function configureCursorSdk() {}
+export function composeLocalAgentStore() {}
+export class JsonlLocalAgentStore {}

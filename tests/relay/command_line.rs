@@ -1,0 +1,98 @@
+//! Starting up: settings, keys, and what is said when something is wrong.
+
+use std::os::unix::fs::PermissionsExt;
+
+use crate::prelude::*;
+use crate::support::sandbox::files_in;
+
+async fn without_keys() -> Sandbox {
+    Sandbox::new().await.without("CURSOR_API_KEY").without("CURSOR_RELAY_API_KEY")
+}
+
+#[tokio::test]
+async fn without_a_key_it_starts_and_says_what_to_do() {
+    let (_sandbox, gateway) = serving(Sandbox::new().await.with("CURSOR_API_KEY", "")).await;
+    gateway.get("/v1/models").await.error(503, "missing_cursor_api_key");
+    let message = gateway.ask("x").await.error(503, "missing_cursor_api_key")["message"].to_string();
+    for text in [message, gateway.get("/").await.body] {
+        for words in ["https://cursor.com/dashboard/integrations", ".cursor-relay/.env", "CURSOR_BACKEND=fake"] {
+            assert_contains(&text, words);
+        }
+    }
+}
+
+#[tokio::test]
+async fn the_relay_key_is_made_once_and_kept_private() {
+    let sandbox = without_keys().await;
+    let keys = futures_util::future::join_all((0..4).map(async |_| sandbox.relay(&["key"]).await.success())).await;
+    assert!(keys.iter().all(|key| key.len() > 32 && *key == keys[0]));
+
+    let gateway = sandbox.serve().await;
+    send(gateway.anonymous(Method::GET, "/api/runs").bearer_auth(keys[0].trim())).await.ok();
+    let home = sandbox.path("home/.cursor-relay");
+    for path in files_in(&home).into_iter().chain([home]) {
+        assert_eq!(path.metadata().unwrap().permissions().mode() & 0o077, 0, "{}", path.display());
+    }
+}
+
+#[tokio::test]
+async fn the_example_env_file_works_once_the_key_is_filled_in() {
+    let sandbox = Sandbox::new().await.without("CURSOR_API_KEY");
+    let example = std::fs::read_to_string(tool(".env.example")).unwrap();
+    let filled = example.replace("\nCURSOR_API_KEY=", &format!("\nCURSOR_API_KEY={CURSOR_KEY}")).replace('\n', "\r\n");
+    // As Windows PowerShell saves it.
+    sandbox
+        .write("cwd/.env", format!("\u{feff}{filled}").encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<_>>());
+    assert_eq!(sandbox.serve().await.ask("x").await.text(), "Hi there");
+}
+
+#[tokio::test]
+async fn stronger_sources_win_and_key_ignores_the_folders_file() {
+    let sandbox = without_keys().await;
+    sandbox.write("home/.cursor-relay/.env", "CURSOR_RELAY_API_KEY=from-home");
+    sandbox.write("cwd/.env", "CURSOR_RELAY_API_KEY=from-folder");
+    assert_eq!(sandbox.relay(&["key"]).await.success(), "from-home\n");
+    assert_eq!(sandbox.relay(&["key", "--env-file", ".env"]).await.success(), "from-folder\n");
+    let sandbox = sandbox.with("CURSOR_RELAY_API_KEY", "from-environment");
+    assert_eq!(sandbox.relay(&["key", "--env-file", ".env"]).await.success(), "from-environment\n");
+}
+
+#[tokio::test]
+async fn a_bad_setting_stops_start_up_with_the_fix() {
+    let sandbox = without_keys().await;
+    sandbox.write("home/.cursor-relay/.env", "CURSOR_API_KEY=s3cret-one");
+    for (file, words) in [
+        ("CURSOR_BACKEND_URL=http://s3cret.example", "--env-file"),
+        ("CURSOR_SDK_BRIDGE_BIN=./s3cret", "--env-file"),
+        ("CURSOR_API_KEY=s3cret-two", "differs"),
+        ("CURSOR_BACKEND=s3cret", "cursor, local, cloud or fake"),
+        ("CURSOR_RELAY_MAX_RUNS=0", "from 1"),
+        ("\nCURSOR_API_KEY=C:\\s3cret", "line 2"),
+    ] {
+        sandbox.write("cwd/.env", file);
+        let said = sandbox.relay(&["serve", "--port", "0"]).await.failure();
+        assert_contains(&said, words);
+        assert_lacks(&said, "s3cret");
+    }
+}
+
+#[tokio::test]
+async fn a_busy_port_is_named() {
+    let (sandbox, gateway) = on_cloud().await;
+    let port = gateway.port().to_string();
+    assert_contains(sandbox.relay(&["--port", &port]).await.failure(), &format!("port {port}: it is already in use"));
+}
+
+#[tokio::test]
+async fn a_damaged_or_newer_database_is_left_as_it_is() {
+    let (sandbox, gateway) = on_cloud().await;
+    gateway.terminate().await;
+    let from_the_future = "INSERT INTO _sqlx_migrations (version, description, success, checksum, execution_time) VALUES (999, '', 1, x'', 0)";
+    sqlx::query(from_the_future).execute(&mut crate::history::database(&sandbox).await).await.unwrap();
+    assert_contains(sandbox.relay(&["--port", "0"]).await.failure(), "a newer cursor-relay");
+
+    let (sandbox, garbage) = (Sandbox::new().await, "not a database ".repeat(500));
+    sandbox.write("home/.cursor-relay/relay.db", &garbage);
+    assert_contains(sandbox.relay(&["--port", "0"]).await.failure(), "move it away");
+    assert_eq!(sandbox.read("home/.cursor-relay/relay.db"), garbage);
+}

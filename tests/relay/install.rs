@@ -1,0 +1,78 @@
+//! `install` and `uninstall`: our entries come and go, and the user's stay.
+
+use crate::prelude::*;
+use crate::support::sandbox::BINARY;
+
+const PROFILE: &str = "home/.codex/cursor.config.toml";
+const CONFIG: &str = "home/.codex/config.toml";
+
+#[tokio::test]
+async fn the_profile_is_the_example_and_holds_no_secret() {
+    let sandbox = Sandbox::new().await.with_real_bridge();
+    let said = sandbox.relay(&["install", "codex"]).await.success();
+    for words in ["codex -p cursor resume", "Mode: tools", "target/", "Saved CURSOR_API_KEY"] {
+        assert_contains(&said, words);
+    }
+    let settings = |text: String| {
+        let lines = text.lines().map(|line| line.split('#').next().unwrap().trim().to_owned());
+        lines.filter(|line| !line.is_empty()).collect::<Vec<_>>()
+    };
+    let example = std::fs::read_to_string(tool("integrations/codex/cursor.config.toml")).unwrap();
+    assert_eq!(settings(sandbox.read(PROFILE).replace(BINARY, "cursor-relay")), settings(example));
+    assert_lacks(said + &sandbox.everything_in("home/.codex"), "secret_0123456789");
+    assert_eq!(sandbox.processes(), [""; 0]);
+}
+
+#[tokio::test]
+async fn the_users_comments_and_settings_survive_both_ways() {
+    let sandbox = Sandbox::new().await;
+    let config = "# mine\r\nmodel_provider = \"openai\"\r\n\r\n[shell_environment_policy]\r\nexclude = [\"AWS_*\"]\r\n";
+    let profile = "# my notes\nmodel_reasoning_effort = \"low\" # cheap\n\n[features]\ngoals = false\n";
+    sandbox.write(CONFIG, config);
+    sandbox.write(PROFILE, format!("\u{feff}{profile}"));
+
+    assert_contains(sandbox.relay(&["install", "codex"]).await.success(), "cannot read or edit files");
+    let installed = sandbox.read(PROFILE);
+    assert_contains(&installed, "# my notes\nmodel_reasoning_effort = \"low\" # cheap\n");
+    assert_contains(&installed, r#"exclude = ["AWS_*", "CURSOR_*"]"#);
+    assert!(sandbox.read(CONFIG).starts_with(config));
+
+    let own_model = installed.replace("model = \"grok-4.6\"", "model = \"composer-2.5\"");
+    sandbox.write(PROFILE, &own_model);
+    sandbox.relay(&["install", "codex"]).await.success();
+    assert_eq!(sandbox.read(PROFILE), own_model);
+
+    sandbox.relay(&["uninstall", "codex"]).await.success();
+    assert_eq!((sandbox.read(CONFIG), sandbox.read(PROFILE)), (config.into(), profile.into()));
+}
+
+#[tokio::test]
+async fn a_dry_run_changes_nothing_and_uninstall_leaves_no_file() {
+    let sandbox = Sandbox::new().await;
+    let before = sandbox.everything_in("home");
+    assert_contains(sandbox.relay(&["install", "codex", "--dry-run"]).await.success(), "wire_api");
+    assert_eq!(sandbox.everything_in("home"), before);
+
+    sandbox.relay(&["install", "codex"]).await.success();
+    sandbox.relay(&["uninstall", "codex", "--dry-run"]).await.success();
+    assert!(sandbox.path(PROFILE).exists());
+    sandbox.relay(&["uninstall", "codex"]).await.success();
+    assert_eq!(sandbox.everything_in("home/.codex"), before);
+}
+
+#[tokio::test]
+async fn what_is_in_the_way_is_named_and_left_alone() {
+    for (file, contents, words) in [
+        (CONFIG, "[profiles.cursor]\n", "[profiles.cursor]"),
+        (CONFIG, "\ntoken = s3cret\n", "line 2"),
+        (PROFILE, "model_provider = \"other\"\n", "`other`"),
+    ] {
+        let sandbox = Sandbox::new().await;
+        sandbox.write(file, contents);
+        let before = sandbox.everything_in("home");
+        let said = sandbox.relay(&["install", "codex"]).await.failure();
+        assert_contains(&said, words);
+        assert_lacks(&said, "s3cret");
+        assert_eq!(sandbox.everything_in("home"), before);
+    }
+}

@@ -1,0 +1,57 @@
+//! The real binary, driven from outside. Only Cursor is replaced, at the network or process edge.
+#![expect(clippy::unwrap_used, clippy::expect_used, clippy::panic, reason = "that is how a test fails")]
+
+#[path = "../support/mod.rs"]
+mod support;
+
+mod access;
+mod bridge_life;
+mod client_tools;
+mod cloud_faults;
+mod command_line;
+mod continuation;
+mod dashboard;
+mod doctor;
+mod history;
+mod install;
+mod real_clients;
+mod responses;
+mod run_life;
+
+mod prelude {
+    pub use std::time::Duration;
+
+    pub use reqwest::Method;
+    pub use serde_json::{Value, json};
+
+    pub use crate::support::cloud::{Fault, Play, Route, Step};
+    pub use crate::support::gateway::{Gateway, Reply, send};
+    pub use crate::support::sandbox::{Sandbox, run, tool};
+    pub use crate::support::{CURSOR_KEY, RELAY_KEY, assert_contains, assert_lacks, eventually};
+
+    pub const PNG: &str = "data:image/png;base64,iVBORw0KGgo=";
+
+    pub async fn on_cloud() -> (Sandbox, Gateway) {
+        serving(Sandbox::new().await).await
+    }
+
+    pub async fn on_local() -> (Sandbox, Gateway) {
+        serving(Sandbox::new().await.with_scripted_bridge().with("RESPONSES_COMPAT", "tools")).await
+    }
+
+    pub async fn serving(sandbox: Sandbox) -> (Sandbox, Gateway) {
+        let gateway = sandbox.serve().await;
+        (sandbox, gateway)
+    }
+
+    pub fn user(text: &str) -> Value {
+        json!({"role": "user", "content": text})
+    }
+
+    /// A streamed run that has begun to answer and never ends. Dropping it disconnects.
+    pub async fn hanging_run(sandbox: &Sandbox, gateway: &Gateway) -> (String, reqwest::Response) {
+        sandbox.cloud.play(Play::saying(&["So"]).then(Step::Hang));
+        let response = gateway.post(&json!({"input": "hang", "stream": true})).send().await.unwrap();
+        (response.headers()["x-request-id"].to_str().unwrap().to_owned(), response)
+    }
+}

@@ -1,0 +1,178 @@
+//! A scratch user: an own home, an own environment, and a mock for Cursor's address.
+
+use std::collections::BTreeMap;
+use std::ffi::OsStr;
+use std::path::{Path, PathBuf};
+use std::process::Stdio;
+use std::time::Duration;
+
+use tokio::process::Command;
+
+use super::cloud::MockCloud;
+use super::{CURSOR_KEY, RELAY_KEY};
+
+pub const BINARY: &str = env!("CARGO_BIN_EXE_cursor-relay");
+
+const QUIET_CODEX: &str =
+    "check_for_update_on_startup = false\napproval_policy = \"never\"\n\n[analytics]\nenabled = false\n";
+
+pub struct Sandbox {
+    pub cloud: MockCloud,
+    pub env: BTreeMap<String, String>,
+    root: tempfile::TempDir,
+}
+
+pub struct Ran {
+    pub ok: bool,
+    pub stdout: String,
+    pub stderr: String,
+}
+
+impl Sandbox {
+    pub async fn new() -> Self {
+        let mut sandbox =
+            Self { cloud: MockCloud::start().await, env: BTreeMap::new(), root: tempfile::tempdir().unwrap() };
+        for folder in ["home/.codex", "tmp", "cwd", "project"] {
+            std::fs::create_dir_all(sandbox.path(folder)).unwrap();
+        }
+        sandbox.write("home/.codex/config.toml", QUIET_CODEX);
+        let path = |name: &str| sandbox.path(name).display().to_string();
+        let env = [
+            ("PATH", std::env::var("PATH").unwrap()),
+            ("HOME", path("home")),
+            ("TMPDIR", path("tmp")),
+            ("CURSOR_BACKEND_URL", sandbox.cloud.url.clone()),
+            ("CURSOR_SDK_BRIDGE_BIN", path("no-bridge")),
+            ("CURSOR_AGENT_COMMAND", path("no-agent")),
+            ("CURSOR_API_KEY", CURSOR_KEY.into()),
+            ("CURSOR_RELAY_API_KEY", RELAY_KEY.into()),
+            ("CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", "1".into()),
+        ];
+        sandbox.env.extend(env.map(|(name, value)| (name.to_owned(), value)));
+        sandbox
+    }
+
+    pub fn with(mut self, name: &str, value: impl ToString) -> Self {
+        self.env.insert(name.into(), value.to_string());
+        self
+    }
+
+    pub fn without(mut self, name: &str) -> Self {
+        self.env.remove(name);
+        self
+    }
+
+    pub fn path(&self, relative: &str) -> PathBuf {
+        self.root.path().join(relative)
+    }
+
+    pub fn write(&self, relative: &str, contents: impl AsRef<[u8]>) {
+        let path = self.path(relative);
+        std::fs::create_dir_all(path.parent().unwrap()).unwrap();
+        std::fs::write(path, contents).unwrap();
+    }
+
+    /// An executable shell script; returns its path.
+    pub fn script(&self, relative: &str, body: &str) -> String {
+        // Written by another process: a file that any thread of ours has open for writing cannot be run.
+        let path = self.path(relative).display().to_string();
+        let write = ["-c", "printf '#!/bin/sh\\n%s\\n' \"$1\" > \"$0\" && chmod +x \"$0\"", &path, body];
+        assert!(std::process::Command::new("sh").args(write).status().unwrap().success());
+        path
+    }
+
+    pub fn read(&self, relative: &str) -> String {
+        String::from_utf8_lossy(&std::fs::read(self.path(relative)).unwrap_or_default()).into_owned()
+    }
+
+    /// Every file below a folder, run together, to search for what must not be stored.
+    pub fn everything_in(&self, relative: &str) -> String {
+        let contents = files_in(&self.path(relative)).into_iter().filter_map(|file| std::fs::read(file).ok());
+        String::from_utf8_lossy(&contents.collect::<Vec<_>>().concat()).into_owned()
+    }
+
+    pub fn command(&self, program: impl AsRef<OsStr>) -> Command {
+        let mut command = Command::new(program);
+        command.env_clear().envs(&self.env).current_dir(self.path("cwd")).stdin(Stdio::null()).kill_on_drop(true);
+        command
+    }
+
+    pub async fn relay(&self, args: &[&str]) -> Ran {
+        run(self.command(BINARY).args(args)).await
+    }
+
+    /// `codex exec` in the project folder, with none of our variables.
+    pub fn codex(&self, args: &[&str]) -> Command {
+        let mut command = self.command(tool("tests/node_modules/.bin/codex"));
+        for name in self.env.keys().filter(|name| name.starts_with("CURSOR_") && *name != "CURSOR_BACKEND_URL") {
+            command.env_remove(name);
+        }
+        command
+            .args(["exec", "--strict-config", "--skip-git-repo-check", "-s", "workspace-write", "--json"])
+            .args(args);
+        command.current_dir(self.path("project"));
+        command
+    }
+
+    pub fn python(&self, program: &str) -> Command {
+        let mut command = self.command(tool("target/tools/venv/bin/python"));
+        command.arg(tool(&format!("tests/programs/{program}")));
+        command
+    }
+
+    /// The command lines of the living processes that mention this sandbox, in those or in their environment.
+    pub fn processes(&self) -> Vec<String> {
+        use sysinfo::{ProcessRefreshKind, ProcessStatus, ProcessesToUpdate, System};
+        let mut system = System::new().unwrap();
+        system.refresh_processes_specifics(
+            ProcessesToUpdate::All,
+            true,
+            ProcessRefreshKind::everything().without_tasks(),
+        );
+        let root = self.root.path().display().to_string();
+        let is_ours = |process: &&sysinfo::Process| {
+            let mut words = process.environ().iter().chain(process.cmd());
+            process.status() != ProcessStatus::Zombie && words.any(|word| word.to_string_lossy().contains(&root))
+        };
+        system
+            .processes()
+            .values()
+            .filter(is_ours)
+            .map(|process| process.cmd().join(" ".as_ref()).to_string_lossy().into())
+            .collect()
+    }
+}
+
+pub fn files_in(folder: &Path) -> Vec<PathBuf> {
+    let entries = std::fs::read_dir(folder).into_iter().flatten().flatten();
+    entries.flat_map(|entry| if entry.path().is_dir() { files_in(&entry.path()) } else { vec![entry.path()] }).collect()
+}
+
+/// A file of the checkout, or one that `scripts/test` installs there.
+pub fn tool(relative: &str) -> PathBuf {
+    let path = Path::new(env!("CARGO_MANIFEST_DIR")).join(relative);
+    assert!(path.exists(), "{relative} is missing: run scripts/test, which installs it");
+    path
+}
+
+pub async fn run(command: &mut Command) -> Ran {
+    let output = tokio::time::timeout(Duration::from_secs(240), command.output()).await.expect("it hangs").unwrap();
+    let text = |bytes| String::from_utf8_lossy(bytes).into_owned();
+    Ran { ok: output.status.success(), stdout: text(&output.stdout), stderr: text(&output.stderr) }
+}
+
+impl Ran {
+    /// Returns what it printed.
+    #[track_caller]
+    pub fn success(self) -> String {
+        assert!(self.ok, "it failed:\n{}\n{}", self.stdout, self.stderr);
+        self.stdout
+    }
+
+    /// Returns all that it printed.
+    #[track_caller]
+    pub fn failure(self) -> String {
+        assert!(!self.ok, "it succeeded:\n{}", self.stdout);
+        self.stdout + &self.stderr
+    }
+}
