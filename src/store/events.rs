@@ -62,7 +62,7 @@ impl Store {
             Some(Level::Warn) => " AND level <> 'info' AND level IN ('warn', 'error')",
             Some(Level::Error) => " AND level <> 'info' AND level = 'error'",
         });
-        query.push(" ORDER BY seq DESC LIMIT ").push_bind(limit).push(") ORDER BY seq");
+        query.push(" ORDER BY seq DESC LIMIT ").push_bind(limit).push(") ORDER BY at, seq");
         Ok(query.build_query_as().fetch_all(&self.readers).await?)
     }
 }
