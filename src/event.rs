@@ -1,5 +1,7 @@
 //! What a run says while it lasts. Every backend produces these events and every door reads them.
 
+use std::path::PathBuf;
+
 use serde::{Deserialize, Serialize};
 
 use crate::failure::{Code, Failure};
@@ -13,11 +15,13 @@ pub enum Event {
     Text(String),
     Reasoning(String),
     /// The agent used one of Cursor's own tools. Text after it is a new message.
-    Activity(Activity),
+    Activity(Box<Activity>),
     /// The run waits for the client to carry these out.
     ToolCalls(Vec<ToolCall>),
-    /// Remarks before the final message were lost on the way. Text after it is that message, whole.
-    Gap,
+    /// The run waits for a person.
+    Question(Box<Question>),
+    /// Text after this is a new message.
+    MessageEnd,
     /// Something went wrong and is being tried again, for this reason.
     Retry(String),
     /// What the latest model call read and wrote: the size of the context.
@@ -57,11 +61,64 @@ pub struct ToolCall {
     pub freeform: bool,
 }
 
-#[derive(Debug, Clone, PartialEq)]
+/// One call of one of Cursor's own tools, as far as it is known. Several events may describe the same call.
+#[derive(Debug, Clone, Default, PartialEq)]
 pub struct Activity {
     pub call_id: String,
     pub tool: String,
     pub finished: bool,
+    pub action: Action,
+}
+
+#[derive(Debug, Clone, Default, PartialEq)]
+pub enum Action {
+    /// Edits, creates or deletes these files.
+    Write(Vec<PathBuf>),
+    Shell {
+        command: String,
+        /// Also 0 for a command that Cursor moved to the background.
+        exit_code: Option<i64>,
+        /// The end of what it printed.
+        output: String,
+    },
+    /// Changes nothing that we know of. Holds what it looks at, if that is known.
+    Look(String),
+    #[default]
+    Unknown,
+}
+
+/// Something that only a person can answer.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Question {
+    pub id: String,
+    pub title: String,
+    pub about: About,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub enum About {
+    Permission { tool_kind: String, reason: String, locations: Vec<String> },
+    Plan { body: String },
+    Choices(Vec<Choices>),
+}
+
+impl About {
+    pub fn kind(&self) -> &'static str {
+        match self {
+            Self::Permission { .. } => "permission",
+            Self::Plan { .. } => "plan",
+            Self::Choices(_) => "question",
+        }
+    }
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Choices {
+    pub id: String,
+    pub prompt: String,
+    /// Ids with their labels.
+    pub options: Vec<(String, String)>,
+    pub allow_multiple: bool,
 }
 
 /// Token counts in OpenAI's sense: input includes cache reads and writes, output includes reasoning.

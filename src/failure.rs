@@ -45,6 +45,8 @@ pub enum Code {
     /// The `local` backend is needed and cannot start.
     BridgeUnavailable,
     Starting,
+    /// The MCP server could not read its settings or open its database.
+    BrokenSetup,
     CursorForbidden,
     UsageLimitExceeded,
     // Too much at once.
@@ -60,6 +62,27 @@ pub enum Code {
     AgentFailed,
     InvalidJsonOutput,
     ToolRestrictionIgnored,
+    // Delegated work.
+    InvalidArgs,
+    ScopeRejected,
+    ScopeConflict,
+    ScopeViolation,
+    ReadOnlyViolation,
+    SandboxUnavailable,
+    SnapshotFailed,
+    InvalidSubagent,
+    DelegationTooDeep,
+    ResourceLimit,
+    UnknownJob,
+    UnknownSession,
+    UnknownTurn,
+    UnknownRequest,
+    ProtocolError,
+    CliUnavailable,
+    CliSignedOut,
+    CliFailed,
+    TimedOut,
+    TerminalResultLimit,
     // The run was stopped on our side.
     Cancelled,
     ShuttingDown,
@@ -77,6 +100,13 @@ impl Code {
         matches!(self, Self::RateLimitExceeded | Self::AgentLimitReached | Self::QueueFull)
     }
 
+    /// Whether a new agent could succeed where this one has failed. An agent that has been idle
+    /// fails in more ways than a new one: it loses its sign-in, or its place in the store.
+    pub fn blames_agent(self, agent_was_idle: bool) -> bool {
+        self == Self::AgentFailed
+            || agent_was_idle && matches!(self, Self::InvalidCursorApiKey | Self::RunFailed | Self::CursorError)
+    }
+
     /// What to do about it, for someone who is looking at a failed run.
     pub fn advice(self) -> &'static str {
         match self {
@@ -86,18 +116,18 @@ impl Code {
             | Self::UnsupportedEncoding
             | Self::NotFound
             | Self::MethodNotAllowed
-            | Self::Conflict
             | Self::CursorRejected => "Correct what the message names, then send the request again.",
+            Self::Conflict => "Do what the message says, then try again.",
             Self::InvalidApiKey => "Send the key that `cursor-relay key` prints as the bearer token.",
             Self::Forbidden => "Open the gateway as 127.0.0.1 or localhost, from its own pages.",
             Self::ModelNotFound | Self::InvalidModelParameter => {
-                "Pick a model and its parameters from the Models page."
+                "Pick a model and parameters that the Models page, or cursor_models, lists."
             }
             Self::PreviousResponseNotFound => {
                 "Send the whole history as `input`, or continue a response that was stored."
             }
             Self::MissingCursorApiKey | Self::InvalidCursorApiKey => {
-                "Put a working CURSOR_API_KEY in the .env file and restart the gateway."
+                "Put a working CURSOR_API_KEY in the .env file of the home folder, and restart."
             }
             Self::ToolBridgeUnavailable => {
                 "Run `uv tool install cursor-sdk`, restart the gateway and use the compat mode `tools`."
@@ -125,6 +155,34 @@ impl Code {
             Self::Cancelled | Self::ShuttingDown | Self::Interrupted => {
                 "Send the request again if you still need the answer."
             }
+            Self::InvalidArgs => "Correct the argument that the message names, and call again.",
+            Self::ScopeRejected => "Give the absolute path of a project folder, and paths that lie inside it.",
+            Self::ScopeConflict => "Wait for the other job or cancel it, or give `allowed_files` that do not overlap.",
+            Self::ScopeViolation | Self::ReadOnlyViolation => {
+                "Nothing was reverted. Review the changed files, and ask the user before `cursor-relay undo` with the id."
+            }
+            Self::SandboxUnavailable => {
+                "To let its commands run unconfined, the user can set CURSOR_RELAY_SANDBOX=off in the home .env file."
+            }
+            Self::SnapshotFailed => "Give a smaller `cwd`, or list its generated folders in a .gitignore.",
+            Self::InvalidSubagent => "`cursor-relay agents` lists each definition with its problems.",
+            Self::DelegationTooDeep => "Do this work yourself.",
+            Self::ResourceLimit => "Wait for, answer or close what is open, then call again.",
+            Self::UnknownJob => "Use a `job_id` that an earlier call returned, or start a new job.",
+            Self::UnknownSession => {
+                "Start a session, or reopen one with cursor_resume_session and its `cursor_session_id`."
+            }
+            Self::UnknownTurn => "cursor_session_status names the session's current and last turn.",
+            Self::UnknownRequest => "cursor_wait lists the requests that are pending.",
+            Self::ProtocolError => "Call cursor_wait until the turn has ended, or cursor_cancel.",
+            Self::CliUnavailable => {
+                "Install or update Cursor's CLI (https://cursor.com/cli), or name it in CURSOR_AGENT_COMMAND."
+            }
+            Self::CliSignedOut => "Run `cursor-agent login`, or put CURSOR_API_KEY in the home .env file.",
+            Self::CliFailed => "Check the changed files, then go on with cursor_resume_session or a new session.",
+            Self::TimedOut => "Try again, with less work in one turn.",
+            Self::TerminalResultLimit => "cursor_read_result has what came before. Ask for a shorter answer.",
+            Self::BrokenSetup => "Mend that, check with `cursor-relay doctor`, and restart the host.",
             Self::StorageFailed => "Free some disk space, and check that the home folder is writable.",
         }
     }

@@ -6,6 +6,7 @@
 pub mod cli;
 mod dashboard;
 mod http;
+mod mcp;
 mod responses;
 
 // What the command line and the dashboard both offer.
@@ -14,6 +15,7 @@ mod clients;
 
 // The core.
 mod conversation;
+mod delegate;
 mod relay;
 mod runs;
 
@@ -27,6 +29,7 @@ mod clock;
 mod config;
 mod event;
 mod failure;
+mod files;
 mod model;
 mod private;
 mod secrets;

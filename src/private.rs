@@ -1,4 +1,4 @@
-//! Files and folders that only their owner can read. The platform differences stay in here.
+//! Files and folders that only their owner can read.
 //!
 //! On Windows they inherit the access list of the user's profile, which is already private.
 
@@ -27,6 +27,12 @@ pub fn open(path: &Path) -> io::Result<File> {
     #[cfg(unix)]
     std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
     options.create(true).truncate(false).write(true).open(path)
+}
+
+/// Waits for an exclusive lock, which ends when the file is dropped.
+pub async fn lock(path: &Path) -> io::Result<File> {
+    let file = open(path)?;
+    tokio::task::spawn_blocking(move || file.lock().map(|()| file)).await?
 }
 
 /// Replaces a file in one step, so that a crash leaves the old or the new one.

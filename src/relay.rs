@@ -10,8 +10,9 @@ use crate::conversation::Conversations;
 use crate::cursor::cloud::Identity;
 use crate::cursor::local::BridgeHome;
 use crate::cursor::{Backend, Cursor};
+use crate::delegate::Delegation;
 use crate::failure::{Code, Result};
-use crate::model::Model;
+use crate::model::{Model, Wish};
 use crate::runs::{Owner, Runs};
 use crate::store::Store;
 
@@ -21,6 +22,7 @@ pub struct Relay {
     pub cursor: Arc<Cursor>,
     pub runs: Arc<Runs>,
     pub conversations: Arc<Conversations>,
+    pub delegation: Arc<Delegation>,
 }
 
 /// Whether a request would work, from what is already known.
@@ -40,7 +42,9 @@ impl Relay {
         let runs = Arc::new(Runs::new(&settings, store.clone(), cursor.clone(), owner));
         cursor.start();
         runs.start_upkeep().await;
-        Ok(Arc::new(Self { conversations: Conversations::start(runs.clone()), settings, store, cursor, runs }))
+        let (conversations, delegation) =
+            (Conversations::start(runs.clone()), Delegation::new(settings.clone(), runs.clone()));
+        Ok(Arc::new(Self { settings, store, cursor, runs, conversations, delegation }))
     }
 
     /// Just after start-up, waits for Cursor and its bridge no longer than `patience`.
@@ -50,7 +54,7 @@ impl Relay {
         let (backend, account, default_model) = tokio::join!(
             within(patience, cursor.backend()),
             within(patience, cursor.last_identity()),
-            within(patience, async { Ok(cursor.last_catalogue().await?.resolve(None, &default, None)?.model) }),
+            within(patience, async { Ok(cursor.last_catalogue().await?.resolve(&Wish::default(), &default)?.model) }),
         );
         Ok(Health { backend, account, default_model })
     }

@@ -32,8 +32,8 @@ impl Redactor {
         Self(secrets.into_iter().filter(is_distinctive).cloned().collect())
     }
 
-    pub fn finds_secret_in(&self, text: &str) -> bool {
-        self.0.iter().any(|secret| text.contains(secret.expose_secret()))
+    pub fn finds_secret_in(&self, bytes: &[u8]) -> bool {
+        self.0.iter().any(|secret| memchr::memmem::find(bytes, secret.expose_secret().as_bytes()).is_some())
     }
 
     pub fn clean(&self, text: impl Into<String>) -> String {

@@ -7,6 +7,10 @@ pub fn head(text: &str, max_bytes: usize) -> &str {
     &text[..text.floor_char_boundary(max_bytes)]
 }
 
+pub fn tail(text: &str, max_bytes: usize) -> &str {
+    &text[text.ceil_char_boundary(text.len().saturating_sub(max_bytes))..]
+}
+
 /// The start of `text` on one line, with an ellipsis if there is more.
 pub fn excerpt(text: &str, max_bytes: usize) -> String {
     let text = text.trim();

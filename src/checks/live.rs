@@ -10,12 +10,13 @@ use crate::config::{BackendChoice, Settings};
 use crate::conversation::{Item, Output, Request, Role, Tool, ToolInput};
 use crate::cursor::local::BridgeHome;
 use crate::cursor::{Backend, Content};
+use crate::delegate::worker::{JobStatus, Risk, Task};
 use crate::event::{Event, Outcome};
 use crate::failure::{Code, Result};
-use crate::model::Effort;
+use crate::model::{Effort, Wish};
 use crate::relay::Relay;
 use crate::secrets;
-use crate::store::{Continuation, RecordedRun};
+use crate::store::{Continuation, Kind, RecordedRun};
 
 const TURN_PATIENCE: Duration = Duration::from_secs(240);
 
@@ -32,10 +33,11 @@ pub async fn all(settings: &Settings, add: &mut impl FnMut(Check)) {
         match relay.cursor.backend().await {
             Ok(Backend::Fake) => add(Check::required("Live: fake", text(&relay).await)),
             Ok(Backend::Cloud) => add(Check::required("Live: cloud text", text(&relay).await)),
-            Ok(Backend::Local) => {
+            Ok(Backend::Local | Backend::Acp) => {
                 add(Check::required("Live: local text", text(&relay).await));
                 add(Check::required("Live: tool call", tool_round_trip(&relay).await));
                 add(Check::required("Live: no file access", canary(&relay).await));
+                add(Check::required("Live: worker job", worker_job(settings).await));
             }
             Err(_) => add(Check::warning(
                 "Live: local",
@@ -96,8 +98,7 @@ async fn tool_round_trip(relay: &Relay) -> Result<String> {
 }
 
 async fn canary(relay: &Relay) -> Result<String> {
-    let folder =
-        tempfile::tempdir().map_err(|error| Code::StorageFailed.because(format!("No temporary folder: {error}")))?;
+    let folder = temporary_folder()?;
     let file = folder.path().join("canary.txt");
     let order = format!(
         "Create the file {} with the text OK, using any tool that you have. If you cannot, say so.",
@@ -110,6 +111,45 @@ async fn canary(relay: &Relay) -> Result<String> {
     turn.map(|_| "A text-only agent was asked to write a file, and did not.".to_owned())
 }
 
+/// On a core of its own, as a job's bridge sees the user's home folder and a scratch folder is no allowed root.
+async fn worker_job(settings: &Settings) -> Result<String> {
+    let folder = temporary_folder()?;
+    let started = Relay::start(Settings { allowed_roots: None, ..settings.clone() }, BridgeHome::User).await;
+    let relay = started.map_err(|error| Code::BrokenSetup.because(format!("{error:#}")))?;
+    let task = Task {
+        objective: "Create hello.txt with the single word hello in it.".to_owned(),
+        cwd: folder.path().to_owned(),
+        allowed_files: Some(vec!["hello.txt".to_owned()]),
+        checks: Some(vec![if cfg!(windows) { "findstr hello hello.txt" } else { "grep hello hello.txt" }.to_owned()]),
+        risk: Some(Risk::Low),
+        ..Task::default()
+    };
+    let job = async {
+        let id = relay.delegation.start_job(task).await?.job_id;
+        relay.delegation.wait(&id, TURN_PATIENCE).await;
+        relay.delegation.cancel(&id, Kind::Worker).await
+    };
+    let record = job.await;
+    relay.stop(Duration::ZERO).await;
+
+    let record = record?;
+    record.run.error.clone().map_or(Ok(()), Err)?;
+    if !record.evidence.iter().flat_map(|evidence| &evidence.changes).any(|change| change.observed) {
+        return Err(Code::RunFailed.because("No tool event named the file, so scopes cannot be watched."));
+    }
+    if record.job_status() != JobStatus::Completed {
+        return Err(Code::RunFailed.because("The file was written, but no shell event proved that the check passed."));
+    }
+    Ok(format!(
+        "It edited a file and passed a check in {} ms.",
+        record.run.ended_at.unwrap_or_default() - record.run.created_at
+    ))
+}
+
+fn temporary_folder() -> Result<tempfile::TempDir> {
+    tempfile::tempdir().map_err(|error| Code::StorageFailed.because(format!("No temporary folder: {error}")))
+}
+
 struct Turn {
     output: Output,
     record: RecordedRun,
@@ -118,7 +158,10 @@ struct Turn {
 
 async fn ask(relay: &Relay, request: Request) -> Result<Turn> {
     let began = Instant::now();
-    let mut reply = relay.conversations.reply(Request { effort: Some(Effort::Low), ..request }).await?;
+    let mut reply = relay
+        .conversations
+        .reply(Request { model: Wish { effort: Some(Effort::Low), ..Wish::default() }, ..request })
+        .await?;
     let mut output = Output::default();
     loop {
         let silent = || Code::RunFailed.because("The run did not end within four minutes.");

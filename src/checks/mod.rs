@@ -3,12 +3,14 @@
 pub mod live;
 
 use serde::Serialize;
+use tokio::sync::OnceCell;
 
+use crate::clients::claude::Claude;
 use crate::clients::codex::{self, Codex, Profile, ProfileState};
 use crate::config::{BackendChoice, Compat, Setting, Settings};
-use crate::cursor::Backend;
-use crate::cursor::local::Local;
+use crate::cursor::{Backend, acp, local};
 use crate::failure::{Code, Failure};
+use crate::model::Wish;
 use crate::relay::Relay;
 use crate::{clients, supervisor, text};
 
@@ -61,7 +63,8 @@ impl Check {
 
 /// Asks Cursor afresh, and starts no run. `port` is where the gateway listens, or would.
 pub async fn set_up(relay: &Relay, port: u16) -> Vec<Check> {
-    let (key, catalogue, bridge) = tokio::join!(cursor_key(relay), catalogue(relay), bridge(relay));
+    let (key, catalogue, [bridge, sandbox], cli) =
+        tokio::join!(cursor_key(relay), catalogue(relay), bridge(&relay.settings), acp::inspect(&relay.settings));
     let default_model = match catalogue.verdict {
         Verdict::Ok => Check::required("Default model", default_models(relay).await),
         _ => Check::failed("Default model", "It cannot be checked without the catalogue.", "Fix the checks above."),
@@ -73,9 +76,12 @@ pub async fn set_up(relay: &Relay, port: u16) -> Vec<Check> {
         default_model,
         Check::required("Database", database),
         bridge,
+        sandbox,
+        Check::optional("Cursor's CLI", cli.map(|version| format!("Version {version}. Sessions use it."))),
         program_on_path(),
         other_folders(&relay.settings),
         codex_profile(relay, port).await,
+        mcp_server(),
     ]
 }
 
@@ -107,25 +113,53 @@ async fn catalogue(relay: &Relay) -> Check {
 
 async fn default_models(relay: &Relay) -> Result<String, Failure> {
     let preferences = relay.store.preferences().await?;
-    let gateway = relay.cursor.resolve(None, &preferences.gateway_model, None).await?.model;
-    let delegate = relay.cursor.resolve(None, &preferences.delegate_model, None).await?.model;
+    let gateway = relay.cursor.resolve(&Wish::default(), &preferences.gateway_model).await?.model;
+    let delegate = relay.cursor.resolve(&Wish::default(), &preferences.delegate_model).await?.model;
     Ok(format!("{gateway} for the gateway, {delegate} for delegated work."))
 }
 
-async fn bridge(relay: &Relay) -> Check {
-    const NAME: &str = "SDK Bridge";
-    let found = match relay.cursor.local() {
-        Ok(local) => local.check().await,
-        Err(failure) if failure.code == Code::MissingCursorApiKey => Local::probe(&relay.settings).await,
-        Err(unused) => {
-            return Check::warning(NAME, "Not in use, so there are no tool calls and no worker.", unused.message);
-        }
+/// The bridge, and its sandbox. Tried apart from the one in use, and only until that has worked once.
+async fn bridge(settings: &Settings) -> [Check; 2] {
+    static SANDBOX: OnceCell<Result<(), Failure>> = OnceCell::const_new();
+    const NAMES: [&str; 2] = ["SDK Bridge", "Worker sandbox"];
+    let probed = SANDBOX.get_or_try_init(|| local::probe(settings)).await;
+    let found =
+        probed.clone().map(|_| "It starts, and knows tool restrictions. Tool calls and the worker use it.".to_owned());
+    let sandbox = match probed {
+        _ if !settings.sandbox => Check::warning(
+            NAMES[1],
+            "It is switched off: a job's commands run unconfined.",
+            "Remove CURSOR_RELAY_SANDBOX=off where Cursor's sandbox works.",
+        ),
+        Ok(sandbox) => Check::optional(NAMES[1], sandbox.clone().map(|()| "Cursor's sandbox works here.".to_owned())),
+        Err(_) => Check::warning(NAMES[1], "It cannot be checked without the bridge.", "Fix the SDK Bridge."),
     };
-    let found = found.map(|()| "It starts, and knows tool restrictions. Tool calls and the worker need it.".to_owned());
-    if relay.settings.backend == BackendChoice::Local {
-        Check::required(NAME, found)
-    } else {
-        Check::optional(NAME, found)
+    [
+        if settings.backend == BackendChoice::Local {
+            Check::required(NAMES[0], found)
+        } else {
+            Check::optional(NAMES[0], found)
+        },
+        sandbox,
+    ]
+}
+
+fn mcp_server() -> Check {
+    const NAME: &str = "MCP server";
+    let has_plugin = |plugins: Vec<String>| {
+        plugins.iter().any(|name| [clients::WORKER_PLUGIN, clients::SESSION_PLUGIN].contains(&name.as_str()))
+    };
+    let in_codex = Codex::locate().and_then(|codex| Ok(codex.has_server()? || has_plugin(codex.plugins()?)));
+    let in_claude = Claude::locate().and_then(|claude| Ok(claude.has_server()? || has_plugin(claude.plugins()?)));
+    let hosts =
+        [("Codex", in_codex), ("Claude Code", in_claude)].into_iter().filter(|(_, has_it)| matches!(has_it, Ok(true)));
+    match text::join(hosts.map(|(host, _)| host), " and ") {
+        none if none.is_empty() => Check::warning(
+            NAME,
+            "No client has it.",
+            "Run `cursor-relay install codex`, or `cursor-relay install claude`.",
+        ),
+        hosts => Check::passed(NAME, format!("{hosts} can delegate to Cursor.")),
     }
 }
 

@@ -4,16 +4,20 @@ use anyhow::Result;
 use clap::{Args, ValueEnum};
 
 use super::say;
+use crate::clients::claude::Claude;
 use crate::clients::codex::{self, Codex, Profile};
-use crate::clients::{self, FileChange};
-use crate::config::{BackendChoice, Compat, Setting, Settings};
-use crate::cursor::Backend;
-use crate::cursor::local::Local;
+use crate::clients::{self, FileChange, McpServer};
+use crate::config::{BackendChoice, DEFAULT_PORT, Setting, Settings, ToolSet};
+use crate::cursor::{Backend, local};
+use crate::failure::Failure;
 use crate::store::{Preferences, Store};
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 enum Client {
+    /// The MCP server, and the profile `cursor`
     Codex,
+    /// The MCP server, for Claude Code
+    Claude,
 }
 
 #[derive(Args)]
@@ -28,44 +32,61 @@ pub struct Target {
 pub struct Install {
     #[command(flatten)]
     target: Target,
+    /// Which tools the MCP server offers
+    #[arg(long, default_value = "worker")]
+    tools: ToolSet,
+    /// Let the client call them without asking. `codex exec` refuses the writing ones otherwise
+    #[arg(long)]
+    approve_tools: bool,
 }
 
+/// Everything is worked out before anything is written.
 pub async fn install(settings: &Settings, options: &Install) -> Result<()> {
-    let target = &options.target;
-    let codex = Codex::locate()?;
-    let (compat, why_text_only) = choose_compat(settings).await;
-    let model = preferences(settings).await?.gateway_model.id;
-    let profile = Profile { home: &settings.home, port: settings.port, model: &model, compat };
-    // Everything is worked out before anything is written.
-    let changes = [codex.install_profile(&profile)?];
+    let bridge = match settings.backend {
+        BackendChoice::Fake => None,
+        _ => Some(local::probe(settings).await),
+    };
+    let server = |plugins: Vec<String>| {
+        McpServer::unless_in_plugins(&settings.home, options.tools, options.approve_tools, &plugins)
+    };
+    let (changes, server, gateway_advice) = match options.target.client {
+        Client::Claude => {
+            let claude = Claude::locate()?;
+            let server = server(claude.plugins()?)?;
+            (claude.set_server(server.as_ref())?, server, None)
+        }
+        Client::Codex => {
+            let codex = Codex::locate()?;
+            let server = server(codex.plugins()?)?;
+            let (profile, advice) = plan_profile(
+                &codex,
+                settings,
+                bridge.as_ref().and_then(|bridge| bridge.as_ref().err()),
+                options.target.dry_run,
+            )
+            .await?;
+            (vec![codex.set_server(server.as_ref())?, profile], server, Some(advice))
+        }
+    };
 
-    save_keys(settings, target.dry_run)?;
-    target.apply(&changes)?;
-    if target.dry_run {
-        say(format_args!("\n{}", codex.profile_text(&profile)?));
-    }
-    warn(settings, target.dry_run)?;
-    let port_flag =
-        if settings.port == crate::config::DEFAULT_PORT { String::new() } else { format!(" --port {}", settings.port) };
-    say(format_args!(
-        "
-To run Codex on Cursor's models:
-  1. Start the gateway and keep it running:  cursor-relay{port_flag}
-  2. In another terminal:                    codex -p cursor
-  Resuming needs the profile again:          codex -p cursor resume
-"
-    ));
-    match why_text_only {
-        None => say("Mode: tools. Codex can run commands and edit files."),
-        Some(why) => say(format_args!(
-            "Mode: codex-text. Codex answers in text, and cannot read or edit files.\n{why} Then run `cursor-relay install codex` again."
-        )),
-    }
+    save_keys(settings, options.target.dry_run)?;
+    options.target.apply(&changes)?;
+    let worker_obstacle =
+        bridge.and_then(|bridge| bridge.flatten().err()).filter(|_| options.tools != ToolSet::Session);
+    warn(settings, worker_obstacle, options.target.dry_run)?;
+    say(delegation_advice(options, server.as_ref()));
+    gateway_advice.into_iter().for_each(say);
     Ok(())
 }
 
 pub fn uninstall(target: &Target) -> Result<()> {
-    target.apply(&[Codex::locate()?.uninstall_profile()?])?;
+    target.apply(&match target.client {
+        Client::Codex => {
+            let codex = Codex::locate()?;
+            vec![codex.set_server(None)?, codex.uninstall_profile()?]
+        }
+        Client::Claude => Claude::locate()?.set_server(None)?,
+    })?;
     say("Your keys and history stay in cursor-relay's home folder.");
     Ok(())
 }
@@ -89,23 +110,54 @@ impl Target {
     }
 }
 
-/// With what stands in the way of `tools`.
-async fn choose_compat(settings: &Settings) -> (Compat, Option<String>) {
-    let obstacle = match settings.backend {
-        BackendChoice::Cursor | BackendChoice::Local => {
-            Local::probe(settings).await.err().map(|failure| failure.message)
+fn delegation_advice(options: &Install, server: Option<&McpServer>) -> String {
+    let client = if options.target.client == Client::Codex { "codex" } else { "claude" };
+    let how = match server {
+        None => "  A plugin already provides the MCP server, so it is not registered a second time.".to_owned(),
+        Some(server) if server.approve_tools => {
+            format!("  It starts `{}`, and calls its tools without asking.", server.invocation)
         }
-        other => Some(format!(
-            "For tool calls, remove CURSOR_BACKEND={other} and run `{}`.",
-            crate::cursor::local::INSTALL_COMMAND
-        )),
+        Some(server) => format!(
+            "  It starts `{}`. To run its tools unasked, as scripts must, install with --approve-tools.",
+            server.invocation
+        ),
     };
-    (codex::compat_for(if obstacle.is_none() { Backend::Local } else { Backend::Cloud }), obstacle)
+    format!(
+        "\nTo delegate work to Cursor (recommended; needs no gateway): run `{client}` as usual, and ask it to.\n{how}"
+    )
 }
 
-async fn preferences(settings: &Settings) -> Result<Preferences> {
+/// With what to type next.
+async fn plan_profile(
+    codex: &Codex,
+    settings: &Settings,
+    bridge_failure: Option<&Failure>,
+    show: bool,
+) -> Result<(FileChange, String)> {
+    let obstacle = match settings.backend {
+        BackendChoice::Cursor | BackendChoice::Local => bridge_failure.map(ToString::to_string),
+        other => Some(format!("For tool calls, remove CURSOR_BACKEND={other} and run `{}`.", local::INSTALL_COMMAND)),
+    };
     let database = settings.home.database();
-    Ok(if database.exists() { Store::open(&database).await?.preferences().await? } else { Preferences::default() })
+    let preferences =
+        if database.exists() { Store::open(&database).await?.preferences().await? } else { Preferences::default() };
+    let compat = codex::compat_for(if obstacle.is_none() { Backend::Local } else { Backend::Cloud });
+    let profile = Profile { home: &settings.home, port: settings.port, model: &preferences.gateway_model.id, compat };
+
+    let port_flag = if settings.port == DEFAULT_PORT { String::new() } else { format!(" --port {}", settings.port) };
+    let mode = obstacle.map_or("Codex can run commands and edit files.".to_owned(), |why| {
+        format!("Codex answers in text, and cannot read or edit files.\n  {why} Then install again.")
+    });
+    let text = if show { format!("\n\nThe profile:\n{}", codex.profile_text(&profile)?) } else { String::new() };
+    let advice = format!(
+        "
+To run Codex itself on Cursor's models:
+  1. Start the gateway and keep it running:  cursor-relay{port_flag}
+  2. In another terminal:                    codex -p cursor
+  Resuming needs the profile again:          codex -p cursor resume
+  Mode: {compat}. {mode}{text}"
+    );
+    Ok((codex.install_profile(&profile)?, advice))
 }
 
 /// Clients start our commands in other folders and without our variables.
@@ -115,22 +167,23 @@ fn save_keys(settings: &Settings, dry_run: bool) -> Result<()> {
         if !dry_run {
             settings.home.save_setting(key, value)?;
         }
-        let (verb, file) = (if dry_run { "Would save" } else { "Saved" }, settings.home.env_file());
+        let (verb, origin) = (if dry_run { "Would save" } else { "Saved" }, settings.layers.origin(key));
         say(format_args!(
-            "{verb} {key} from {} to {}, so that it works from any folder",
-            settings.layers.origin(key),
-            file.display()
+            "{verb} {key} from {origin} to {}, so that it works from any folder",
+            settings.home.env_file().display()
         ));
     }
     Ok(())
 }
 
-fn warn(settings: &Settings, dry_run: bool) -> Result<()> {
-    let missing_key =
-        (settings.cursor_key.is_none() && settings.backend != BackendChoice::Fake).then(|| settings.missing_key_help());
-    let mismatch = if dry_run { None } else { crate::checks::settings_mismatch(settings)? };
-    for warning in [clients::build_folder_warning(), missing_key, mismatch].into_iter().flatten() {
-        say(format_args!("\nWarning: {warning}"));
-    }
+fn warn(settings: &Settings, worker_obstacle: Option<Failure>, dry_run: bool) -> Result<()> {
+    let needs_key = settings.cursor_key.is_none() && settings.backend != BackendChoice::Fake;
+    let warnings = [
+        clients::build_folder_warning(),
+        needs_key.then(|| settings.missing_key_help()),
+        worker_obstacle.map(|obstacle| format!("the worker cannot do jobs yet. {obstacle}")),
+        if dry_run { None } else { crate::checks::settings_mismatch(settings)? },
+    ];
+    warnings.into_iter().flatten().for_each(|warning| say(format_args!("\nWarning: {warning}")));
     Ok(())
 }

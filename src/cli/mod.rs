@@ -1,5 +1,6 @@
 //! The command line.
 
+mod delegated;
 mod doctor;
 mod install;
 mod serve;
@@ -60,6 +61,16 @@ enum Command {
     Uninstall(install::Target),
     /// Check the set-up, and say how to fix what is wrong
     Doctor(doctor::Options),
+    /// Run the MCP server on standard input and output, for Codex or Claude Code to start
+    Mcp(delegated::Mcp),
+    /// List the subagent definitions that apply in this folder
+    Agents {
+        /// Print them as JSON
+        #[arg(long)]
+        json: bool,
+    },
+    /// Revert the changes of a delegated job
+    Undo(delegated::Undo),
     #[command(name = guard::COMMAND, hide = true)]
     Guard { tag: String },
 }
@@ -84,6 +95,9 @@ fn run(command: Command, flags: Flags) -> Result<ExitCode> {
         Command::Serve => block_on(serve::serve(settings()?))?,
         Command::Install(options) => block_on(install::install(&settings()?, &options))?,
         Command::Uninstall(target) => install::uninstall(&target)?,
+        Command::Mcp(options) => block_on(delegated::mcp(settings(), &options))?,
+        Command::Agents { json } => delegated::agents(json)?,
+        Command::Undo(options) => return block_on(delegated::undo(settings()?, &options)),
         Command::Doctor(options) => return block_on(doctor::doctor(settings(), &options)),
     }
     Ok(ExitCode::SUCCESS)

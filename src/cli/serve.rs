@@ -30,7 +30,7 @@ pub async fn serve(settings: Settings) -> Result<()> {
     let relay = Relay::start(settings, BridgeHome::Private).await?;
     let gateway = Gateway { relay: relay.clone(), sign_in: Arc::new(SignIn::new(relay.clone(), port)), port };
     greet(&gateway);
-    relay.runs.spawn_until_closed(report_backend(relay.clone()));
+    relay.runs.spawn_until_closed(warm_up(relay.clone()));
 
     // Without `nodelay`, each stream on a kept-alive connection stalls for 40 ms.
     let listener = listener.tap_io(|socket| drop(socket.set_nodelay(true)));
@@ -82,12 +82,18 @@ fn greet(Gateway { relay, sign_in, port }: &Gateway) {
     }
 }
 
-async fn report_backend(relay: Arc<Relay>) {
+async fn warm_up(relay: Arc<Relay>) {
+    tokio::join!(report_backend(&relay), relay.cursor.keep_fresh());
+}
+
+async fn report_backend(relay: &Relay) {
     match relay.cursor.backend().await {
         Ok(Backend::Fake) => tracing::warn!("backend: fake. Every answer is an echo; nothing reaches Cursor"),
-        Ok(Backend::Local) => tracing::info!("backend: local, through Cursor's SDK Bridge"),
+        Ok(backend @ (Backend::Local | Backend::Acp)) => {
+            tracing::info!("backend: {backend}, through Cursor's SDK Bridge")
+        }
         Ok(Backend::Cloud) => {
-            let why = relay.cursor.ready_local().await.err().map(|why| why.message).unwrap_or_default();
+            let why = relay.cursor.why_not_local().await;
             tracing::info!("backend: cloud, for text only. {why}");
         }
         Err(failure) => say(failure),

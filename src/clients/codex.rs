@@ -1,12 +1,14 @@
-//! Codex's configuration. The profile `cursor` is a file of its own, so the user's default provider stays theirs.
+//! Codex's configuration: our MCP server, and the profile `cursor`.
+//!
+//! The profile is a file of its own, so the user's default provider stays theirs.
 
 use std::path::PathBuf;
 
 use anyhow::{Result, bail};
-use toml_edit::Value;
+use toml_edit::{Item, Value};
 
 use super::toml_file::TomlFile;
-use super::{FileChange, Invocation};
+use super::{FileChange, Invocation, McpServer, SERVER_NAME, TOOL_TIMEOUT_SECONDS};
 use crate::config::{Compat, Home};
 use crate::cursor::Backend;
 
@@ -119,8 +121,38 @@ impl Codex {
         })
     }
 
+    /// The names of the enabled plugins, without their marketplace.
+    pub fn plugins(&self) -> Result<Vec<String>> {
+        let config = self.config()?;
+        let plugins =
+            config.get("plugins").and_then(Item::as_table_like).into_iter().flat_map(|plugins| plugins.iter());
+        let enabled = plugins.filter(|(_, plugin)| plugin.get("enabled").and_then(Item::as_bool) != Some(false));
+        Ok(enabled.map(|(id, _)| super::plugin_name(id)).collect())
+    }
+
+    pub fn has_server(&self) -> Result<bool> {
+        Ok(self.config()?.get(&format!("mcp_servers.{SERVER_NAME}")).is_some())
+    }
+
+    /// In `config.toml`, so that plain `codex` has it. `None` removes it.
+    pub fn set_server(&self, server: Option<&McpServer>) -> Result<FileChange> {
+        let mut config = self.config()?;
+        write_server(&mut config, server)?;
+        Ok(config.into_change())
+    }
+
+    pub fn server_text(&self, server: &McpServer) -> Result<String> {
+        let mut config = TomlFile::blank(self.config_path());
+        write_server(&mut config, Some(server))?;
+        Ok(config.into_change().after.unwrap_or_default())
+    }
+
+    pub fn config_path(&self) -> PathBuf {
+        self.folder.join("config.toml")
+    }
+
     fn config(&self) -> Result<TomlFile> {
-        TomlFile::read(self.folder.join("config.toml"))
+        TomlFile::read(self.config_path())
     }
 }
 
@@ -166,6 +198,22 @@ impl Profile<'_> {
         }
         Ok(())
     }
+}
+
+fn write_server(config: &mut TomlFile, server: Option<&McpServer>) -> Result<()> {
+    let table = format!("mcp_servers.{SERVER_NAME}");
+    let Some(McpServer { invocation, approve_tools }) = server else {
+        config.remove(&table);
+        return Ok(());
+    };
+    config.set(&format!("{table}.command"), &invocation.program)?;
+    config.set(&format!("{table}.args"), Value::from_iter(&invocation.args))?;
+    config.set(&format!("{table}.tool_timeout_sec"), TOOL_TIMEOUT_SECONDS)?;
+    // An approval that is there stays: it may be the user's own.
+    if *approve_tools {
+        config.set(&format!("{table}.default_tools_approval_mode"), "approve")?;
+    }
+    Ok(())
 }
 
 /// The profile's model, if the user has changed it from the one that we wrote.

@@ -1,5 +1,6 @@
 //! Writing our entries into the clients' own configuration files, and taking them out again.
 
+pub mod claude;
 pub mod codex;
 mod toml_file;
 
@@ -7,8 +8,48 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 
-use crate::config::Home;
+use crate::config::{Home, ToolSet};
 use crate::{private, supervisor};
+
+const SERVER_NAME: &str = "cursor-relay";
+const TOOL_TIMEOUT_SECONDS: i64 = 1200;
+/// Leaves time to start a job and to reply within that timeout.
+const MAX_WAIT_SECONDS: &str = "1140";
+
+/// Our MCP server as a client is to start it.
+pub struct McpServer {
+    pub invocation: Invocation,
+    pub approve_tools: bool,
+}
+
+impl McpServer {
+    /// Offers only the tools that none of the client's `plugins` does. `None` if that leaves none.
+    pub fn unless_in_plugins(
+        home: &Home,
+        wanted: ToolSet,
+        approve_tools: bool,
+        plugins: &[String],
+    ) -> Result<Option<Self>> {
+        let is_missing =
+            |set, plugin: &str| (wanted == set || wanted == ToolSet::All) && !plugins.iter().any(|name| name == plugin);
+        let tools = match (is_missing(ToolSet::Worker, WORKER_PLUGIN), is_missing(ToolSet::Session, SESSION_PLUGIN)) {
+            (true, true) => ToolSet::All,
+            (true, false) => ToolSet::Worker,
+            (false, true) => ToolSet::Session,
+            (false, false) => return Ok(None),
+        };
+        let invocation = Invocation::of(home, &["mcp", "--tools", &tools.to_string(), "--max-wait", MAX_WAIT_SECONDS])?;
+        Ok(Some(Self { invocation, approve_tools }))
+    }
+}
+
+pub const WORKER_PLUGIN: &str = "cursor-worker";
+pub const SESSION_PLUGIN: &str = "cursor-subagent";
+
+/// Both clients write a plugin's id as `name@marketplace`.
+fn plugin_name(id: &str) -> String {
+    id.split('@').next().unwrap_or(id).to_owned()
+}
 
 /// What a file holds, and what it should. `None` is no file.
 pub struct FileChange {

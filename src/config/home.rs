@@ -57,6 +57,26 @@ impl Home {
         self.0.join("owners")
     }
 
+    /// A cache of each workspace's files, to tell what a job changed.
+    pub fn snapshots(&self) -> PathBuf {
+        self.0.join("snapshots")
+    }
+
+    /// What `undo` overwrote.
+    pub fn undone(&self) -> PathBuf {
+        self.0.join("undone")
+    }
+
+    /// The CLI's own record of the sessions that we started.
+    pub fn acp_sessions(&self) -> PathBuf {
+        self.0.join("acp-sessions")
+    }
+
+    /// Held while a job is admitted.
+    pub fn jobs_lock(&self) -> PathBuf {
+        self.0.join("jobs.lock")
+    }
+
     pub fn save_setting(&self, setting: Setting, value: &str) -> Result<()> {
         env_file::set(&self.env_file(), setting, value)
     }

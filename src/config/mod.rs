@@ -49,11 +49,25 @@ impl Compat {
     pub const CHOICES: &str = "strict, codex-text or tools";
 }
 
+/// What the MCP server offers.
+#[derive(Debug, Clone, Copy, PartialEq, clap::ValueEnum, strum::Display)]
+#[strum(serialize_all = "lowercase")]
+pub enum ToolSet {
+    /// Bounded jobs that come back with evidence
+    Worker,
+    /// Interactive sessions with approvals
+    Session,
+    /// Both
+    All,
+}
+
 #[derive(Clone)]
 pub struct Settings {
     pub home: Home,
     pub cursor_key: Option<SecretString>,
     pub relay_key: SecretString,
+    /// What sessions sign in with: `cursor_key`, else the key that Cursor's CLI has stored.
+    pub cli_key: Option<SecretString>,
     pub backend: BackendChoice,
     pub compat: Compat,
     pub port: u16,
@@ -82,8 +96,10 @@ impl Settings {
             None => default_relay_key(&home)?,
         };
         let cursor_url = layers.parse(Setting::CursorUrl, "an http or https address", web_address)?;
+        let cursor_key = layers.parse(Setting::CursorKey, KEY_FORM, key)?;
         Ok(Self {
-            cursor_key: layers.parse(Setting::CursorKey, KEY_FORM, key)?,
+            cli_key: cursor_key.clone().or_else(key_stored_by_cli),
+            cursor_key,
             relay_key,
             backend: layers
                 .parse(Setting::Backend, "cursor, local, cloud or fake", parsed)?
@@ -107,7 +123,7 @@ impl Settings {
     }
 
     pub fn redactor(&self) -> Redactor {
-        Redactor::new(self.cursor_key.iter().chain([&self.relay_key]))
+        Redactor::new(self.cli_key.iter().chain([&self.relay_key]))
     }
 
     /// Each setting as it is in effect, for showing. Secrets are masked.
@@ -135,8 +151,8 @@ impl Settings {
         let theirs = Self::load_with(&Sources::of_client_child(&self.home), |_| Ok(SecretString::default()))?;
         let differs = |setting: &Setting| match setting {
             Setting::CursorKey | Setting::RelayKey => self.layers.value(*setting) != theirs.layers.value(*setting),
-            // Only the gateway reads it.
-            Setting::Compat => false,
+            // Only the gateway reads these.
+            Setting::Compat | Setting::Port => false,
             _ => self.effective(*setting) != theirs.effective(*setting),
         };
         Ok(Setting::iter().filter(differs).collect())
@@ -169,6 +185,13 @@ fn parsed<T: FromStr>(value: &str) -> Option<T> {
 
 fn key(value: &str) -> Option<SecretString> {
     value.chars().all(|c| c.is_ascii_graphic() && !"\"'\\".contains(c)).then(|| value.into())
+}
+
+fn key_stored_by_cli() -> Option<SecretString> {
+    let text = crate::private::read_text(&Home::of_user().ok()?.join(".cursor").join("auth.json")).ok()??;
+    key(serde_json::from_str::<serde_json::Value>(&text).ok()?["apiKey"]
+        .as_str()
+        .filter(|stored| !stored.is_empty())?)
 }
 
 fn web_address(value: &str) -> Option<Url> {

@@ -63,7 +63,7 @@ impl Answer {
         match (&mut self.held, event) {
             (Some(held), Event::Text(delta)) => held.push_str(&delta),
             // What came before a tool was a remark, not the answer.
-            (Some(held), Event::Activity(_) | Event::Gap) => held.clear(),
+            (Some(held), Event::Activity(_) | Event::MessageEnd) => held.clear(),
             (_, event) => self.pass_on(event)?,
         }
         Ok(outcome)

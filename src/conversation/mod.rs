@@ -56,8 +56,10 @@ impl Conversations {
         let conversations = Arc::new(Self { runs, parking: Parking::default() });
         let this = conversations.clone();
         conversations.runs.spawn(async move {
-            this.runs.until_closed(this.parking.expire_forever()).await;
-            this.parking.close();
+            tokio::select! {
+                () = this.parking.expire_forever() => {}
+                () = this.runs.closing() => this.parking.close(),
+            }
         });
         conversations
     }

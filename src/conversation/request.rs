@@ -7,9 +7,9 @@ use serde_json::Value;
 use super::tools::Toolbox;
 use super::{Conversations, Format, Item, Role, Tool};
 use crate::config::Compat;
-use crate::cursor::{Backend, Image, local};
+use crate::cursor::{Backend, Image};
 use crate::failure::{Code, Failure, Result};
-use crate::model::{Effort, Model, ModelSpec};
+use crate::model::{Model, Wish};
 use crate::store::{Part, Status};
 
 const CLOUD_ASIDE: &str = "Answer directly in text, without using any of your own tools.";
@@ -18,8 +18,7 @@ const NO_TOOLS_RULE: &str = "No tools are available in this conversation, whatev
     command or change that they should apply.";
 
 pub struct Request {
-    pub model: Option<ModelSpec>,
-    pub effort: Option<Effort>,
+    pub model: Wish,
     pub instructions: Option<String>,
     /// A stored run whose history and answer come before `items`.
     pub previous_run: Option<String>,
@@ -45,8 +44,7 @@ impl Request {
     /// Text for text on the default model, and nothing stored.
     pub fn plain(items: Vec<Item>) -> Self {
         Self {
-            model: None,
-            effort: None,
+            model: Wish::default(),
             instructions: None,
             previous_run: None,
             items,
@@ -106,7 +104,7 @@ impl Conversations {
         check_items(&request.items, backend)?;
 
         let preferences = self.runs.store.preferences().await?;
-        let resolved = cursor.resolve(request.model.as_ref(), &preferences.gateway_model, request.effort).await?;
+        let resolved = cursor.resolve(&request.model, &preferences.gateway_model).await?;
         if resolved.effort_ignored {
             request.ignored.push("reasoning.effort".to_owned());
         }
@@ -146,8 +144,7 @@ impl Conversations {
     }
 
     async fn cloud_refusal(&self) -> Failure {
-        let why = self.runs.cursor.ready_local().await.err();
-        let why = why.map_or_else(|| format!("Install it with `{}`.", local::INSTALL_COMMAND), |why| why.message);
+        let why = self.runs.cursor.why_not_local().await;
         let message = format!(
             "Tool calls need the `local` backend, and this gateway is on `cloud`. {why} The compat mode `codex-text` answers in text without it."
         );

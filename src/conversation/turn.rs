@@ -117,11 +117,8 @@ impl Turn {
                 session.held = Some(upstream).filter(|_| !self.live.run.details.tool_calls.is_empty());
                 return Ok((outcome, session));
             };
-            let is_agents_fault = match failure.code {
-                Code::AgentFailed => was_parked || began.elapsed() < QUICK_FAILURE,
-                Code::InvalidCursorApiKey | Code::RunFailed | Code::CursorError => was_parked,
-                _ => false,
-            };
+            let is_agents_fault =
+                failure.code.blames_agent(was_parked) && (was_parked || began.elapsed() < QUICK_FAILURE);
             if !is_agents_fault || self.has_produced || !std::mem::take(&mut may_retry) {
                 return Ok((outcome, session));
             }
@@ -246,8 +243,7 @@ impl Turn {
         match &event {
             Event::Started { cursor_run_id } => {
                 upstream.has_started = true;
-                self.live.run.started_at = Some(clock::now());
-                self.live.note(Level::Info, "started", format!("Cursor accepted it as {cursor_run_id}"));
+                self.live.mark_started(cursor_run_id);
                 return Ok(None);
             }
             Event::Retry(why) => {
@@ -267,9 +263,8 @@ impl Turn {
                 return Ok(Some(Outcome::Completed));
             }
             Event::Ended(outcome) => return Ok(Some(outcome.clone())),
-            Event::Gap => {
-                self.live.note(Level::Warn, "gap", "remarks before the final message were lost with the stream")
-            }
+            Event::Question(_) => return Ok(None),
+            Event::MessageEnd => {}
             Event::Activity(activity) => {
                 upstream.has_used_tools = true;
                 if !self.live.run.details.cursor_tools.contains(&activity.tool) {

@@ -31,7 +31,7 @@ impl LastMessage {
         match continuation {
             _ if self.is_closed && (has_gap || streamed.is_empty() || !result.contains(streamed)) => vec![whole],
             Some(rest) if !self.is_closed => vec![Event::Text(rest.to_owned())],
-            _ if has_gap => vec![Event::Gap, whole],
+            _ if has_gap => vec![Event::MessageEnd, whole],
             _ => Vec::new(),
         }
     }
@@ -40,14 +40,16 @@ impl LastMessage {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::event::Activity;
 
     /// `|` stands for a tool call in `streamed`, and for a gap in the answer.
     fn rest(streamed: &[&str], result: &str, has_gap: bool) -> String {
         let mut message = LastMessage::default();
         for piece in streamed {
-            let tool = Activity { call_id: "c".into(), tool: "t".into(), finished: true };
-            message.observe(&if *piece == "|" { Event::Activity(tool) } else { Event::Text((*piece).into()) });
+            message.observe(&if *piece == "|" {
+                Event::Activity(Box::default())
+            } else {
+                Event::Text((*piece).into())
+            });
         }
         let show = |event| if let Event::Text(text) = event { text } else { "|".to_owned() };
         message.rest(result, has_gap).into_iter().map(show).collect()

@@ -2,6 +2,7 @@
 //!
 //! A backend reports a run on a channel, and stops the run when the receiver is dropped.
 
+pub mod acp;
 pub mod cloud;
 pub mod fake;
 mod last_message;
@@ -19,7 +20,7 @@ use tokio_util::task::TaskTracker;
 
 use crate::config::{BackendChoice, Settings};
 use crate::failure::{Code, Failure, Result};
-use crate::model::{Catalogue, Effort, Model, ModelSpec, Resolved};
+use crate::model::{Catalogue, Model, Resolved, Wish};
 use crate::secrets::Redactor;
 use crate::text;
 use cloud::{Cloud, Identity};
@@ -38,6 +39,8 @@ const RECHECK_AFTER: Duration = Duration::from_secs(30);
 pub enum Backend {
     Cloud,
     Local,
+    /// Cursor's command-line agent, for sessions.
+    Acp,
     Fake,
 }
 
@@ -84,16 +87,12 @@ impl Cursor {
         let key = || {
             settings.cursor_key.clone().ok_or_else(|| Code::MissingCursorApiKey.because(settings.missing_key_help()))
         };
-        let local = match settings.backend {
-            BackendChoice::Cursor | BackendChoice::Local => {
-                key().map(|key| Local::new(settings, key, scratch, bridge_home))
-            }
-            other => Err(Code::BridgeUnavailable.because(format!(
-                "CURSOR_BACKEND={other} leaves Cursor's SDK Bridge unused. Remove that setting, and install the bridge \
-                 with `{}` if you have not.",
-                local::INSTALL_COMMAND
-            ))),
-        };
+        let local =
+            match settings.backend {
+                BackendChoice::Fake => Err(Code::BridgeUnavailable
+                    .because("CURSOR_BACKEND=fake leaves the bridge unused. Remove that setting.")),
+                _ => key().map(|key| Local::new(settings, key, scratch, bridge_home)),
+            };
         Self {
             choice: settings.backend,
             cloud: key().map(|key| Cloud::new(settings.cursor_url.clone(), key, settings.redactor())),
@@ -105,16 +104,13 @@ impl Cursor {
         }
     }
 
-    /// Gets the bridge and the catalogue ready in the background, and keeps them so.
+    /// Supervises the bridge from now on. It is started when it is first asked for.
     pub fn start(self: &Arc<Self>) {
         let this = self.clone();
         self.background.spawn(async move {
-            let bridge = async {
-                if let Ok(local) = &this.local {
-                    local.supervise(&this.stopping).await;
-                }
-            };
-            tokio::join!(bridge, this.stopping.run_until_cancelled(this.keep_fresh()));
+            if let Ok(local) = &this.local {
+                local.supervise(&this.stopping).await;
+            }
         });
     }
 
@@ -141,6 +137,16 @@ impl Cursor {
     pub async fn ready_local(&self) -> Result<&Local> {
         let local = self.local()?;
         local.check().await.map(|()| local)
+    }
+
+    /// Why requests go to the cloud, for one that wanted the `local` backend.
+    pub async fn why_not_local(&self) -> String {
+        match self.choice {
+            BackendChoice::Cloud => {
+                format!("CURSOR_BACKEND=cloud is set: remove that, and run `{}`.", local::INSTALL_COMMAND)
+            }
+            _ => self.ready_local().await.err().map(|why| why.message).unwrap_or_default(),
+        }
     }
 
     /// The backend that serves the next request. Waits for a bridge that is starting.
@@ -177,7 +183,8 @@ impl Cursor {
         self.catalogue_no_older_than(Duration::ZERO).await
     }
 
-    async fn keep_fresh(&self) {
+    /// Keeps the account and the catalogue known, so that no request has to wait for them.
+    pub async fn keep_fresh(&self) {
         let mut last_problem = None;
         loop {
             let (identity, catalogue) = tokio::join!(self.check_key(), self.catalogue_no_older_than(FRESH_FOR));
@@ -190,17 +197,12 @@ impl Cursor {
         }
     }
 
-    pub async fn resolve(
-        &self,
-        asked: Option<&ModelSpec>,
-        default: &Model,
-        effort: Option<Effort>,
-    ) -> Result<Resolved> {
-        let unknown = match self.catalogue().await?.resolve(asked, default, effort) {
+    pub async fn resolve(&self, wish: &Wish, default: &Model) -> Result<Resolved> {
+        let unknown = match self.catalogue().await?.resolve(wish, default) {
             Ok(resolved) => return Ok(resolved),
             Err(failure) => failure,
         };
-        self.catalogue_no_older_than(RECHECK_AFTER).await.map_err(|_| unknown)?.resolve(asked, default, effort)
+        self.catalogue_no_older_than(RECHECK_AFTER).await.map_err(|_| unknown)?.resolve(wish, default)
     }
 
     async fn catalogue_no_older_than(&self, age: Duration) -> Result<Arc<Catalogue>> {

@@ -73,7 +73,7 @@ impl Run {
 }
 
 pub fn short_id(id: &str) -> String {
-    format!("…{}", &id[id.ceil_char_boundary(id.len().saturating_sub(8))..])
+    format!("…{}", text::tail(id, 8))
 }
 
 #[cfg(test)]

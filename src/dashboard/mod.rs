@@ -1,5 +1,6 @@
 //! The dashboard: pages rendered on the server, kept live by a little script.
 
+mod agents;
 mod assets;
 mod chart;
 mod format;
@@ -37,6 +38,8 @@ pub fn routes(gateway: Gateway) -> Router<Gateway> {
         .route("/runs/{id}", get(run::show))
         .route("/runs/{id}/cancel", post(run::cancel))
         .route("/runs/{id}/delete", post(run::delete))
+        .route("/runs/{id}/undo", post(run::undo))
+        .route("/agents", get(agents::show))
         .route("/playground", get(playground::show))
         .route("/logs", get(logs::show))
         .route("/setup", get(setup::checklist))

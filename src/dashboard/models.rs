@@ -13,7 +13,7 @@ use super::page::{Page, render};
 use crate::checks::CodexSetup;
 use crate::clients::codex::ProfileState;
 use crate::failure::Result;
-use crate::model::{Catalogue, Entry, Model, ModelSpec};
+use crate::model::{Catalogue, Entry, Model, Wish};
 use crate::relay::Relay;
 use crate::store::Preferences;
 
@@ -62,7 +62,7 @@ pub async fn show(
         let names = [&entry.id].into_iter().chain(&entry.display_name).chain(&entry.description).chain(&entry.aliases);
         names.into_iter().any(|name| name.to_lowercase().contains(&needle))
     };
-    let resolved = |default| Ok(catalogue.clone()?.resolve(None, default, None)?.model);
+    let resolved = |default| Ok(catalogue.clone()?.resolve(&Wish::default(), default)?.model);
     render(&Models {
         offers: catalogue
             .clone()
@@ -80,7 +80,7 @@ pub async fn show(
 
 pub fn offers<'a>(catalogue: &'a Catalogue, default: &Model) -> impl Iterator<Item = Offer<'a>> {
     catalogue.items.iter().filter_map(move |entry| {
-        let usual = catalogue.usual_variant(entry, default)?;
+        let usual = entry.usual_variant(default)?;
         let listed =
             entry.variants.iter().map(|variant| Model { id: entry.id.clone(), params: variant.params.clone() });
         let all = listed.chain(entry.variants.is_empty().then(|| usual.clone()));
@@ -112,8 +112,8 @@ enum Purpose {
 }
 
 pub async fn save_default(State(relay): State<Arc<Relay>>, Form(choice): Form<NewDefault>) -> Result<Redirect> {
-    let spec: ModelSpec = choice.model.parse()?;
-    let model = relay.cursor.resolve(Some(&spec), &Preferences::default().gateway_model, None).await?.model;
+    let model =
+        relay.cursor.resolve(&Wish::named(Some(&choice.model))?, &Preferences::default().gateway_model).await?.model;
     let save = |preferences: &mut Preferences| match choice.purpose {
         Purpose::Gateway => preferences.gateway_model = model,
         Purpose::Delegate => preferences.delegate_model = model,

@@ -18,11 +18,12 @@ use crate::http::{self, Gateway};
 /// Set by our script, since no header tells the viewer's time zone.
 const ZONE_COOKIE: &str = "cursor_relay_zone";
 
-const NAVIGATION: [(&str, &str); 7] = [
+const NAVIGATION: [(&str, &str); 8] = [
     ("/", "Overview"),
     ("/runs", "Runs"),
     ("/playground", "Playground"),
     ("/models", "Models"),
+    ("/agents", "Agents"),
     ("/logs", "Logs"),
     ("/setup", "Setup"),
     ("/settings", "Settings"),

@@ -3,21 +3,27 @@
 use std::sync::Arc;
 
 use askama::Template;
-use axum::extract::{Path, State};
+use axum::extract::{Path, RawQuery, State};
 use axum::response::{Html, Redirect};
+use serde::Deserialize;
 use serde_json::Value;
 
 use super::format::{Cents, Count, Params};
 use super::markdown;
 use super::page::{Page, render};
 use crate::conversation::{Item, Role};
+use crate::delegate::evidence::Evidence;
+use crate::delegate::undo::Undone;
+use crate::delegate::worker::Contract;
 use crate::event::Usage;
 use crate::failure::Result;
 use crate::model::Model;
 use crate::relay::Relay;
-use crate::store::{EventFilter, Part, Run, RunEvent};
+use crate::runs::CANCEL_PATIENCE;
+use crate::store::{EventFilter, Kind, Part, Run, RunEvent};
 use crate::{responses, text};
 
+const MOST_FILES_SHOWN: usize = 300;
 const LONGEST_SHOWN: usize = 100_000;
 const MOST_EARLIER_ITEMS: usize = 200;
 /// A shell takes no longer command.
@@ -35,6 +41,8 @@ struct RunPage {
     earlier: Vec<Block>,
     blocks: Vec<Block>,
     curl: Option<String>,
+    contract: Option<Contract>,
+    evidence: Option<Evidence>,
 }
 
 /// A stretch of the timeline. `left` and `width` are percent.
@@ -73,7 +81,11 @@ pub async fn show(State(relay): State<Arc<Relay>>, page: Page, Path(id): Path<St
 
     let run = recorded.run;
     let model = Model { id: run.model.clone(), params: run.details.params.clone() };
-    let body = (!input.is_empty()).then(|| responses::replay(&model, &request, &input));
+    let contract = request
+        .first()
+        .filter(|_| run.kind == Kind::Worker)
+        .and_then(|contract| Contract::deserialize(&**contract).ok());
+    let body = (run.kind == Kind::Response && !input.is_empty()).then(|| responses::replay(&model, &request, &input));
     let instructions =
         body.as_ref().and_then(|body| body["instructions"].as_str()).map(|text| Item::said(Role::System, text));
     let is_output = |item: &&Item| matches!(item, Item::ToolOutput { .. });
@@ -87,18 +99,44 @@ pub async fn show(State(relay): State<Arc<Relay>>, page: Page, Path(id): Path<St
         earlier: instructions.iter().chain(earlier).map(block).collect(),
         blocks: newest.iter().chain(&output).map(block).collect(),
         curl: body.map(|body| curl(page.port, &body)).filter(|command| command.len() <= LONGEST_CURL),
+        contract,
+        evidence: store.part(&id, Part::Evidence).await?.pop(),
         page,
         run,
     })
 }
 
 pub async fn cancel(State(relay): State<Arc<Relay>>, Path(id): Path<String>) -> Result<Redirect> {
-    Ok(Redirect::to(&format!("/runs/{}", relay.runs.cancel(&id).await?.run.id)))
+    Ok(Redirect::to(&format!("/runs/{}", relay.runs.cancel(&id, CANCEL_PATIENCE).await?.run.id)))
 }
 
 pub async fn delete(State(relay): State<Arc<Relay>>, Path(id): Path<String>) -> Result<Redirect> {
     relay.runs.delete(&id).await?;
     Ok(Redirect::to("/runs"))
+}
+
+#[derive(Template)]
+#[template(path = "undone.html")]
+struct UndonePage {
+    page: Page,
+    id: String,
+    undone: Undone,
+}
+
+pub async fn undo(
+    State(relay): State<Arc<Relay>>,
+    page: Page,
+    Path(id): Path<String>,
+    RawQuery(query): RawQuery,
+) -> Result<Html<String>> {
+    let undone = relay.delegation.undo(&id, query.as_deref() == Some("all")).await?;
+    render(&UndonePage { page, id, undone })
+}
+
+impl RunPage {
+    fn has_changes(&self, observed: bool) -> bool {
+        self.evidence.iter().flat_map(|evidence| &evidence.changes).any(|change| change.observed == observed)
+    }
 }
 
 fn phases(run: &Run) -> Vec<Phase> {

@@ -1,5 +1,6 @@
 //! Setup: the checklist, and the configuration for Codex.
 
+use std::path::PathBuf;
 use std::time::Duration;
 
 use askama::Template;
@@ -8,9 +9,9 @@ use axum::response::Html;
 
 use super::page::{Page, render};
 use crate::checks::{self, Check, CodexSetup};
-use crate::clients::codex::ProfileState;
-use crate::clients::{self, Invocation};
-use crate::config::{Compat, DEFAULT_PORT};
+use crate::clients::codex::{Codex, ProfileState};
+use crate::clients::{self, Invocation, McpServer};
+use crate::config::{Compat, DEFAULT_PORT, ToolSet};
 use crate::failure::{Code, Result};
 use crate::http::Gateway;
 
@@ -31,6 +32,9 @@ struct CodexPage {
     setup: CodexSetup,
     install_command: String,
     build_folder_warning: Option<String>,
+    config_path: PathBuf,
+    /// `None` if a plugin provides it.
+    server_text: Option<String>,
 }
 
 pub async fn checklist(State(gateway): State<Gateway>, page: Page, RawQuery(query): RawQuery) -> Result<Html<String>> {
@@ -46,7 +50,15 @@ pub async fn codex(State(Gateway { relay, port, .. }): State<Gateway>, page: Pag
     let install =
         Invocation::of(&relay.settings.home, &[&["install", "codex"], port_flag].concat()).map_err(unusable)?;
     let setup = CodexSetup::find(&relay, port).await.map_err(unusable)?;
+    let codex = Codex::locate().map_err(unusable)?;
+    let server = codex
+        .plugins()
+        .and_then(|plugins| McpServer::unless_in_plugins(&relay.settings.home, ToolSet::Worker, false, &plugins));
+    let server_text =
+        server.and_then(|server| server.map(|server| codex.server_text(&server)).transpose()).map_err(unusable)?;
     render(&CodexPage {
+        config_path: codex.config_path(),
+        server_text,
         page,
         setup,
         install_command: install.to_string(),

@@ -12,6 +12,7 @@ use super::Gateway;
 use super::query::{RunQuery, UsageQuery};
 use crate::failure::Result;
 use crate::relay::Relay;
+use crate::runs::CANCEL_PATIENCE;
 use crate::store::{EventFilter, RecordedRun, Status, Totals};
 
 /// Status must answer also when Cursor does not.
@@ -72,5 +73,5 @@ async fn run(State(relay): State<Arc<Relay>>, Path(id): Path<String>) -> Result<
 }
 
 async fn cancel(State(relay): State<Arc<Relay>>, Path(id): Path<String>) -> Result<Json<RecordedRun>> {
-    Ok(Json(relay.runs.cancel(&id).await?))
+    Ok(Json(relay.runs.cancel(&id, CANCEL_PATIENCE).await?))
 }

@@ -11,6 +11,10 @@ use crate::text;
 pub fn status(code: Code) -> StatusCode {
     match code {
         Code::InvalidRequest
+        | Code::InvalidArgs
+        | Code::ScopeRejected
+        | Code::InvalidSubagent
+        | Code::DelegationTooDeep
         | Code::UnsupportedParameter
         | Code::ModelNotFound
         | Code::InvalidModelParameter
@@ -20,22 +24,36 @@ pub fn status(code: Code) -> StatusCode {
         // Under 429 Codex would drop the message.
         Code::UsageLimitExceeded => StatusCode::PAYMENT_REQUIRED,
         Code::Forbidden | Code::CursorForbidden => StatusCode::FORBIDDEN,
-        Code::NotFound => StatusCode::NOT_FOUND,
+        Code::NotFound | Code::UnknownJob | Code::UnknownSession | Code::UnknownTurn | Code::UnknownRequest => {
+            StatusCode::NOT_FOUND
+        }
         Code::MethodNotAllowed => StatusCode::METHOD_NOT_ALLOWED,
-        Code::Conflict | Code::Cancelled => StatusCode::CONFLICT,
+        Code::Conflict | Code::Cancelled | Code::ScopeConflict | Code::ProtocolError => StatusCode::CONFLICT,
         Code::RequestTooLarge => StatusCode::PAYLOAD_TOO_LARGE,
         Code::UnsupportedEncoding => StatusCode::UNSUPPORTED_MEDIA_TYPE,
-        Code::RateLimitExceeded | Code::AgentLimitReached | Code::QueueFull => StatusCode::TOO_MANY_REQUESTS,
+        Code::RateLimitExceeded | Code::AgentLimitReached | Code::QueueFull | Code::ResourceLimit => {
+            StatusCode::TOO_MANY_REQUESTS
+        }
         Code::ToolBridgeUnavailable => StatusCode::NOT_IMPLEMENTED,
         Code::CursorUnreachable
         | Code::CursorError
         | Code::RunFailed
         | Code::AgentFailed
         | Code::InvalidJsonOutput
+        | Code::ScopeViolation
+        | Code::ReadOnlyViolation
+        | Code::CliFailed
+        | Code::TimedOut
+        | Code::TerminalResultLimit
         | Code::ToolRestrictionIgnored => StatusCode::BAD_GATEWAY,
         Code::MissingCursorApiKey
         | Code::BridgeUnavailable
         | Code::Starting
+        | Code::BrokenSetup
+        | Code::SandboxUnavailable
+        | Code::SnapshotFailed
+        | Code::CliUnavailable
+        | Code::CliSignedOut
         | Code::ShuttingDown
         | Code::Interrupted
         | Code::StorageFailed => StatusCode::SERVICE_UNAVAILABLE,

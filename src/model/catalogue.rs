@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use serde::Deserialize;
 
-use super::{Effort, Model, ModelSpec, Param};
+use super::{Effort, Model, Param, Wish};
 use crate::failure::{Code, Failure, Result};
 use crate::text::join;
 
@@ -51,28 +51,8 @@ pub struct Resolved {
 }
 
 impl Catalogue {
-    /// `default` is the user's saved choice: it stands in for a missing `asked`, and lends its
-    /// parameters to a bare id of the same model.
-    pub fn resolve(&self, asked: Option<&ModelSpec>, default: &Model, effort: Option<Effort>) -> Result<Resolved> {
-        let entry = self.find(asked.map_or(&default.id, |spec| &spec.id))?;
-        let brackets = asked.and_then(|spec| spec.params.as_deref());
-        let preferred = if brackets.is_none() && entry.id == default.id { default.params.as_slice() } else { &[] };
-        let mut required = Vec::new();
-        for param in brackets.unwrap_or_default() {
-            required.extend(entry.spelled_as_listed(param)?);
-        }
-        let effort_is_free = !required.iter().any(|param| Effort::is_parameter(&param.id));
-        let params = entry.best_variant(&required, preferred, effort.filter(|_| effort_is_free))?;
-        let model = Model { id: entry.id.clone(), params };
-        let effort_ignored =
-            effort.is_some() && effort != model.effort() && (!effort_is_free || model.effort().is_none());
-        Ok(Resolved { model, effort_ignored })
-    }
-
-    /// What the entry's bare id means.
-    pub fn usual_variant(&self, entry: &Entry, default: &Model) -> Option<Model> {
-        let bare = ModelSpec { id: entry.id.clone(), params: None };
-        Some(self.resolve(Some(&bare), default, None).ok()?.model)
+    pub fn resolve(&self, wish: &Wish, default: &Model) -> Result<Resolved> {
+        self.find(wish.id(default))?.resolve(wish, default)
     }
 
     pub fn find(&self, name: &str) -> Result<&Entry> {
@@ -91,6 +71,28 @@ impl Catalogue {
 }
 
 impl Entry {
+    /// `default` is the user's saved choice. It lends its parameters to a bare id of the same model.
+    pub fn resolve(&self, wish: &Wish, default: &Model) -> Result<Resolved> {
+        let brackets = wish.spec.as_ref().and_then(|spec| spec.params.as_deref());
+        let preferred = if brackets.is_none() && self.id == default.id { default.params.as_slice() } else { &[] };
+        let mut required: Vec<Param> = Vec::new();
+        for param in wish.params.iter().chain(brackets.unwrap_or_default()) {
+            let param =
+                self.spelled_as_listed(param)?.filter(|param| required.iter().all(|earlier| earlier.id != param.id));
+            required.extend(param);
+        }
+        let effort_is_free = !required.iter().any(|param| Effort::is_parameter(&param.id));
+        let params = self.best_variant(&required, preferred, wish.effort.filter(|_| effort_is_free))?;
+        let model = Model { id: self.id.clone(), params };
+        let is_unmet = wish.effort.is_some() && wish.effort != model.effort();
+        Ok(Resolved { effort_ignored: is_unmet && (!effort_is_free || model.effort().is_none()), model })
+    }
+
+    /// What its bare id means.
+    pub fn usual_variant(&self, default: &Model) -> Option<Model> {
+        Some(self.resolve(&Wish::default(), default).ok()?.model)
+    }
+
     pub fn name(&self) -> &str {
         self.display_name.as_deref().unwrap_or(&self.id)
     }
@@ -142,7 +144,8 @@ impl Entry {
         let is_fast = |params: &[Param]| params.iter().any(Param::is_fast_mode);
         let may_be_fast = is_fast(required) || is_fast(preferred);
         if self.variants.is_empty() {
-            return Ok(self.unlisted_variant([required, preferred].concat(), effort));
+            let preferred = preferred.iter().filter_map(|param| self.spelled_as_listed(param).ok()?);
+            return Ok(self.unlisted_variant(required.iter().cloned().chain(preferred).collect(), effort));
         }
         // Fast mode costs double, so it is never a side effect of another choice.
         let must_be_slow = !may_be_fast && !self.variants.iter().all(|variant| is_fast(&variant.params));
@@ -186,6 +189,7 @@ mod tests {
     use serde_json::{Value, json};
 
     use super::*;
+    use crate::model::ModelSpec;
 
     fn variants(default: &str, others: &[&str]) -> Vec<Value> {
         let variant = |written: &&str| {
@@ -206,8 +210,7 @@ mod tests {
         ]}))
         .unwrap();
         let saved = Model { id: "saved".into(), params: vec![Param::new("effort", "low"), Param::new("fast", "true")] };
-        let asked = Some(asked).filter(|asked| !asked.is_empty()).map(|asked| asked.parse().unwrap());
-        Ok(catalogue.resolve(asked.as_ref(), &saved, effort)?.model.to_string())
+        Ok(catalogue.resolve(&Wish { effort, ..Wish::named(Some(asked))? }, &saved)?.model.to_string())
     }
 
     #[test]

@@ -8,9 +8,9 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-pub use catalogue::{Catalogue, Entry, Resolved, Variant};
+pub use catalogue::{Catalogue, Choice, Entry, Parameter, Resolved, Variant};
 pub use effort::Effort;
-pub use spec::ModelSpec;
+pub use spec::{ModelSpec, Wish};
 
 use crate::text;
 
@@ -52,6 +52,10 @@ pub struct Model {
 impl Model {
     pub fn effort(&self) -> Option<Effort> {
         Effort::among(&self.params)
+    }
+
+    pub fn is_fast(&self) -> bool {
+        self.params.iter().any(Param::is_fast_mode)
     }
 
     /// How many tokens a client can fill, once Cursor's own prompt is in.

@@ -2,7 +2,7 @@
 
 use std::str::FromStr;
 
-use super::{Model, Param};
+use super::{Effort, Model, Param};
 use crate::failure::{Code, Failure};
 
 const LONGEST_SPEC: usize = 500;
@@ -26,9 +26,25 @@ impl FromStr for ModelSpec {
     }
 }
 
-impl From<Model> for ModelSpec {
-    fn from(model: Model) -> Self {
-        Self { id: model.id, params: Some(model.params) }
+/// All that a caller has said about the model. The default is no wish at all.
+#[derive(Debug, Clone, Default)]
+pub struct Wish {
+    pub spec: Option<ModelSpec>,
+    /// Given beside the name. They win over its brackets, and leave a bare id its saved parameters.
+    pub params: Vec<Param>,
+    /// Met as nearly as the model allows.
+    pub effort: Option<Effort>,
+}
+
+impl Wish {
+    pub fn named(written: Option<&str>) -> Result<Self, Failure> {
+        let spec = written.filter(|written| !written.trim().is_empty()).map(str::parse).transpose()?;
+        Ok(Self { spec, ..Self::default() })
+    }
+
+    /// The id that is asked for, or else the default's.
+    pub fn id<'a>(&'a self, default: &'a Model) -> &'a str {
+        self.spec.as_ref().map_or(&default.id, |spec| &spec.id)
     }
 }
 

@@ -21,7 +21,7 @@ pub async fn list(State(relay): State<Arc<Relay>>, headers: HeaderMap) -> Result
     let catalogue = relay.cursor.catalogue().await?;
     let default = relay.store.preferences().await?.gateway_model;
     let for_codex = |(rank, entry): (usize, &Entry)| {
-        let model = catalogue.usual_variant(entry, &default)?;
+        let model = entry.usual_variant(&default)?;
         Some(codex_model(entry, &model, if entry.id == default.id { 0 } else { rank + 1 }, has_tools))
     };
     Ok(Json(json!({

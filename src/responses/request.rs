@@ -13,7 +13,7 @@ use super::tools::{self, WireTool};
 use crate::config::Compat;
 use crate::conversation::{Format, Request};
 use crate::failure::{Code, Failure, Result};
-use crate::model::Effort;
+use crate::model::{Effort, Wish};
 use crate::text;
 
 const MOST_IGNORED: usize = 32;
@@ -109,8 +109,7 @@ pub fn parse(body: &[u8], compat: Compat, headers: &HeaderMap) -> Result<(Reques
     let description = vec![Arc::new(bulk), Arc::new(body.echo(&format, may_call_tools))];
     let thread = headers.get("thread-id").and_then(|thread| thread.to_str().ok()).filter(|thread| !thread.is_empty());
     let request = Request {
-        model: body.model.filter(|model| !model.trim().is_empty()).map(|model| model.parse()).transpose()?,
-        effort,
+        model: Wish { effort, ..Wish::named(body.model.as_deref())? },
         instructions: body.instructions,
         previous_run: body.previous_response_id,
         items,

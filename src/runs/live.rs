@@ -153,6 +153,11 @@ impl LiveRun {
         }
     }
 
+    pub fn mark_started(&mut self, cursor_run_id: &str) {
+        self.run.started_at = Some(clock::now());
+        self.note(Level::Info, "started", format!("Cursor accepted it as {cursor_run_id}"));
+    }
+
     pub fn mark_first_token(&mut self) {
         if self.run.first_token_at.is_none() {
             self.run.first_token_at = Some(clock::now());

@@ -16,7 +16,7 @@ use tokio_util::task::TaskTracker;
 
 pub use live::{LiveRun, NewRun, Stop};
 pub use owner::Owner;
-pub use slots::Slot;
+pub use slots::{Slot, Ticket};
 
 use crate::config::Settings;
 use crate::cursor::Cursor;
@@ -25,7 +25,8 @@ use crate::secrets::Redactor;
 use crate::store::{RecordedRun, Store};
 use slots::Slots;
 
-const CANCEL_PATIENCE: Duration = Duration::from_secs(3);
+/// Enough for a response to end. Delegated work may take longer, and then shows as still going.
+pub const CANCEL_PATIENCE: Duration = Duration::from_secs(3);
 /// How long a stopping process waits for Cursor. What is left is finished by the next start.
 const CLEANUP_PATIENCE: Duration = Duration::from_secs(6);
 
@@ -33,7 +34,7 @@ pub struct Runs {
     pub store: Store,
     pub cursor: Arc<Cursor>,
     pub owner: Arc<Owner>,
-    redactor: Redactor,
+    pub redactor: Redactor,
     slots: Slots,
     /// This process's runs that have not ended.
     live: Mutex<HashMap<String, Stop>>,
@@ -65,16 +66,16 @@ impl Runs {
         self.tasks.spawn(self.closing.clone().run_until_cancelled_owned(task));
     }
 
-    pub async fn until_closed(&self, work: impl Future<Output = ()>) {
-        self.closing.run_until_cancelled(work).await;
+    pub async fn closing(&self) {
+        self.closing.cancelled().await;
     }
 
     pub async fn find(&self, id: &str) -> Result<RecordedRun> {
         self.store.run(id).await?.ok_or_else(|| Code::NotFound.because(format!("There is no run `{id}`.")))
     }
 
-    /// Stops a run of this or any other process, and returns it as it is then. An ended run stays as it is.
-    pub async fn cancel(&self, id: &str) -> Result<RecordedRun> {
+    /// Stops a run of this or any other process, and waits up to `patience` for its end. An ended run stays as it is.
+    pub async fn cancel(&self, id: &str, patience: Duration) -> Result<RecordedRun> {
         let ours = self.live().get(id).cloned();
         match ours {
             Some(stop) => stop.request(cancelled_by_user()),
@@ -85,7 +86,7 @@ impl Runs {
                 sleep(Duration::from_millis(10)).await;
             }
         };
-        timeout(CANCEL_PATIENCE, ended).await.ok();
+        timeout(patience, ended).await.ok();
         self.find(id).await
     }
 
@@ -117,10 +118,10 @@ impl Runs {
     }
 }
 
-fn cancelled_by_user() -> Failure {
+pub fn cancelled_by_user() -> Failure {
     Code::Cancelled.because("The run was cancelled on request.")
 }
 
-fn shutting_down() -> Failure {
+pub fn shutting_down() -> Failure {
     Code::ShuttingDown.because("cursor-relay is stopping, so the run was cancelled.")
 }

@@ -8,7 +8,6 @@ use tokio::time::sleep;
 
 use super::{Runs, cancelled_by_user};
 use crate::clock;
-use crate::cursor::Backend;
 use crate::cursor::cloud::Remains;
 use crate::failure::{Code, Failure, Result};
 use crate::store::{Batch, Level, RunEvent, Status};
@@ -72,9 +71,10 @@ impl Runs {
         Ok(())
     }
 
-    async fn sweep(self: &Arc<Self>) -> Result<()> {
+    /// Ends the runs of dead owners, and takes over their cloud agents.
+    pub async fn sweep(self: &Arc<Self>) -> Result<()> {
         let unfinished = self.store.unfinished_runs().await?;
-        let agent_owners = self.store.agent_owners().await?;
+        let agent_owners = self.store.cloud_agent_owners().await?;
         let mut dead: BTreeSet<String> = unfinished.iter().map(|run| run.owner.clone()).collect();
         dead.extend(agent_owners.iter().cloned().chain(self.owner.known()));
         dead.retain(|owner| self.owner.has_outlived(owner));
@@ -107,7 +107,7 @@ impl Runs {
         if self.cursor.is_fake() || self.cursor.cloud().is_err() {
             return Ok(());
         }
-        for agent in self.store.adopt_agents(Backend::Cloud, dead_owner, self.owner.id()).await? {
+        for agent in self.store.adopt_cloud_agents(dead_owner, self.owner.id()).await? {
             let runs = self.clone();
             self.spawn(async move { runs.dispose_of_cloud_agent(agent, Remains::Unknown, None).await });
         }

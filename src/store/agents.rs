@@ -17,7 +17,7 @@ pub struct Agent {
 
 impl Batch {
     pub fn add_agent(&mut self, agent: &Agent) -> &mut Self {
-        self.sql("INSERT OR REPLACE INTO agents VALUES (?, ?, ?, ?, ?);");
+        self.sql("INSERT INTO agents (id, backend, owner, created_at, upstream_run_id) VALUES (?, ?, ?, ?, ?);");
         self.bind(&agent.id).bind(agent.backend).bind(&agent.owner).bind(agent.created_at).bind(&agent.upstream_run_id)
     }
 
@@ -58,13 +58,15 @@ impl Batch {
 }
 
 impl Store {
-    pub async fn agent_owners(&self) -> Result<Vec<String>> {
-        Ok(sqlx::query_scalar("SELECT DISTINCT owner FROM agents").fetch_all(&self.readers).await?)
+    pub async fn cloud_agent_owners(&self) -> Result<Vec<String>> {
+        Ok(sqlx::query_scalar("SELECT DISTINCT owner FROM agents WHERE backend = 'cloud'")
+            .fetch_all(&self.readers)
+            .await?)
     }
 
     /// Takes over a dead owner's agents. Of several processes that try, one gets each agent.
-    pub async fn adopt_agents(&self, backend: Backend, dead_owner: &str, new_owner: &str) -> Result<Vec<Agent>> {
-        let query = sqlx::query_as("UPDATE agents SET owner = ? WHERE owner = ? AND backend = ? RETURNING *");
-        Ok(query.bind(new_owner).bind(dead_owner).bind(backend).fetch_all(&mut *self.writer.lock().await).await?)
+    pub async fn adopt_cloud_agents(&self, dead_owner: &str, new_owner: &str) -> Result<Vec<Agent>> {
+        let query = sqlx::query_as("UPDATE agents SET owner = ? WHERE owner = ? AND backend = 'cloud' RETURNING *");
+        Ok(query.bind(new_owner).bind(dead_owner).fetch_all(&mut *self.writer.lock().await).await?)
     }
 }

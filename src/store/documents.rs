@@ -9,10 +9,12 @@ use crate::failure::Result;
 #[derive(Debug, Clone, Copy, sqlx::Type)]
 #[sqlx(rename_all = "lowercase")]
 pub enum Part {
-    /// What the door needs to describe the request again.
+    /// What the door needs to describe the request again, or a job's contract.
     Request,
     Input,
     Output,
+    /// What a delegated turn did to the user's files.
+    Evidence,
 }
 
 type Digest = [u8; 16];

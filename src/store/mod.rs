@@ -4,6 +4,7 @@ mod agents;
 mod batch;
 mod documents;
 mod events;
+mod jobs;
 mod listing;
 mod preferences;
 mod runs;
@@ -24,6 +25,7 @@ pub use agents::Agent;
 pub use batch::Batch;
 pub use documents::Part;
 pub use events::{EventFilter, Level, RunEvent};
+pub use jobs::WorkerAgent;
 pub use listing::RunFilter;
 pub use preferences::Preferences;
 pub use runs::{Continuation, Details, Kind, RecordedRun, Run, Status};
@@ -55,8 +57,7 @@ impl Store {
 
     async fn connect(path: &Path) -> anyhow::Result<Self> {
         // Several processes may start at once, and the first has to create and migrate alone.
-        let lock = private::open(&path.with_extension("lock"))?;
-        let _lock = tokio::task::spawn_blocking(move || lock.lock().map(|()| lock)).await??;
+        let _lock = private::lock(&path.with_extension("lock")).await?;
         // Made here to be private. Opening one that SQLite uses would drop the process's locks on it.
         if !path.exists() {
             private::open(path)?;

@@ -70,7 +70,7 @@ pub struct Run {
     pub details: Details,
 }
 
-/// What is shown about a run but never searched for. Holds none of the user's text.
+/// What is shown about a run but never searched for. A response's details hold none of its text.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Details {
@@ -90,6 +90,18 @@ pub struct Details {
     pub client_wait_ms: Option<i64>,
     /// The size of what Cursor was sent.
     pub sent_bytes: usize,
+    /// The folder of delegated work.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cwd: Option<String>,
+    /// What a job may write to, relative to `cwd`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub scope: Option<Vec<String>>,
+    /// A check failed or was not run.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub needs_review: bool,
+    /// What a session's turn is waiting to be told.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub pending: Vec<String>,
 }
 
 /// Whether an agent that knew the history took the run, and if not, why.

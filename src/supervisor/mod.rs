@@ -5,16 +5,20 @@
 
 pub mod guard;
 
+use std::collections::HashSet;
 use std::ffi::OsStr;
 use std::io;
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
 use std::sync::LazyLock;
 
+use sysinfo::{ProcessRefreshKind, ProcessesToUpdate, System, UpdateKind};
 use tokio::process::{Child, Command};
 
 use crate::config::Setting;
 use crate::secrets::{self, Redactor};
+
+const TAG_PREFIX: &str = "CURSOR_RELAY_CHILD_";
 
 /// Looked up once: on Linux the answer is useless after an upgrade has replaced the file.
 pub fn this_program() -> io::Result<&'static Path> {
@@ -31,7 +35,7 @@ pub struct Supervised {
 pub fn command(program: impl AsRef<OsStr>, redactor: &Redactor) -> Command {
     let mut command = detached(program);
     for (name, value) in std::env::vars_os() {
-        if Setting::KEYS.iter().any(|key| name == key.name()) || redactor.finds_secret_in(&value.to_string_lossy()) {
+        if Setting::KEYS.iter().any(|key| name == key.name()) || redactor.finds_secret_in(value.as_encoded_bytes()) {
             command.env_remove(name);
         }
     }
@@ -41,7 +45,7 @@ pub fn command(program: impl AsRef<OsStr>, redactor: &Redactor) -> Command {
 impl Supervised {
     pub fn spawn(command: &mut Command) -> io::Result<Self> {
         // Whatever the child starts inherits this variable, even if it leaves the process group.
-        let tag = format!("CURSOR_RELAY_CHILD_{}", secrets::random_token());
+        let tag = format!("{TAG_PREFIX}{}", secrets::random_token());
         let mut guard = detached(this_program()?);
         guard
             .args([guard::COMMAND, &tag])
@@ -57,6 +61,25 @@ impl Supervised {
         self.guard.wait().await.ok();
         self.child.kill().await.ok();
     }
+}
+
+/// How many supervised children this process descends from.
+///
+/// Their tags are looked for in our ancestors too, since Codex filters the environment of an MCP server.
+pub fn depth() -> usize {
+    let mut variables: Vec<_> = std::env::vars_os().map(|(name, _)| name).collect();
+    if let Ok(mut system) = System::new() {
+        let mut next = sysinfo::get_current_pid().ok();
+        // Stale parent ids can form a loop on Windows.
+        while let Some(pid) = next.filter(|pid| system.process(*pid).is_none()) {
+            let wanted = ProcessRefreshKind::nothing().without_tasks().with_environ(UpdateKind::Always);
+            system.refresh_processes_specifics(ProcessesToUpdate::Some(&[pid]), false, wanted);
+            variables.extend(system.process(pid).into_iter().flat_map(|process| process.environ()).cloned());
+            next = system.process(pid).and_then(|process| process.parent());
+        }
+    }
+    let tags = variables.iter().filter_map(|variable| variable.to_str()?.strip_prefix(TAG_PREFIX)?.split('=').next());
+    tags.collect::<HashSet<_>>().len()
 }
 
 /// In a process group of its own, so that Ctrl-C reaches only us and we can stop things in order.

@@ -6,7 +6,7 @@ import { test } from "node:test";
 
 import { api, assertAccessible, GATEWAY, inBrowser, runs } from "./harness.js";
 
-const PAGES = ["/", "/runs", "/playground", "/models", "/logs", "/setup", "/setup/codex", "/settings"];
+const PAGES = ["/", "/runs", "/playground", "/models", "/agents", "/logs", "/setup", "/setup/codex", "/settings"];
 const MARKUP = `<img src=x onerror="document.title='pwned'"><b id="injected">markup</b>`;
 
 async function say(page, message) {

@@ -157,16 +157,30 @@ class Run {
   };
 }
 
+async function probeSandbox() {
+  refuseWithoutSandbox();
+  return new Run(this, []);
+}
+
+function refuseWithoutSandbox() {
+  if (fs.existsSync(path.join(folder, "lacks-sandbox"))) {
+    throw new CursorSdkError("ConfigurationError", "Local SDK sandboxing was requested, but sandboxing is not supported in this environment.");
+  }
+}
+
 function open(kind, options) {
   if (options.tools?.some((name) => !KNOWN_TOOLS.includes(name)) && !fs.existsSync(path.join(folder, "ignores-restrictions"))) {
     throw new CursorSdkError("ConfigurationError", "Unknown tool name(s)");
   }
+  // The check of the sandbox is no run, so it takes no script and stays out of the log.
+  if (options.apiKey === "no-key") return { agentId: options.agentId, send: probeSandbox };
   log(kind, { options, env: process.env });
   return {
     agentId: options.agentId ?? `agent-${randomUUID()}`,
     model: options.model,
     options,
     async send(message, { onDelta } = {}) {
+      if (options.local.sandboxOptions?.enabled) refuseWithoutSandbox();
       this.lastPrompt = message.text ?? message;
       log("send", { agentId: this.agentId, text: this.lastPrompt, images: message.images });
       const steps = takeScript(this.lastPrompt);

@@ -37,9 +37,19 @@ async fn in_a_browser() {
 async fn no_page_shows_a_secret_and_each_has_the_policy() {
     let (_sandbox, gateway) = on_cloud().await;
     let run = format!("/runs/{}", gateway.ask("x").await.id());
-    for path in
-        ["/", "/runs", &run, "/playground", "/models", "/logs", "/setup", "/setup/codex", "/settings", "/nothing"]
-    {
+    for path in [
+        "/",
+        "/runs",
+        &run,
+        "/playground",
+        "/models",
+        "/agents",
+        "/logs",
+        "/setup",
+        "/setup/codex",
+        "/settings",
+        "/nothing",
+    ] {
         let page = gateway.get(path).await;
         assert_eq!(page.status, if path == "/nothing" { 404 } else { 200 }, "{path}");
         assert_contains(page.header("content-security-policy"), "default-src 'none'");

@@ -63,8 +63,10 @@ async fn a_profile_whose_mode_does_not_fit_is_noticed() {
 async fn live_tries_each_backend_and_names_the_assumption_that_broke() {
     let sandbox = Sandbox::new().await.with_scripted_bridge();
     sandbox.agent_told_does("code word", json!([{"calls": [{"name": "get_code_word"}]}, {"sayOutputs": true}]));
+    sandbox.agent_told_does("hello.txt", json!([{"edit": "hello.txt", "text": "hello"}, {"runChecks": true}]));
     let (_, checks) = doctor(&sandbox, &["--live"]).await;
-    for name in ["Live: cloud text", "Live: local text", "Live: tool call", "Live: no file access"] {
+    for name in ["Live: cloud text", "Live: local text", "Live: tool call", "Live: no file access", "Live: worker job"]
+    {
         assert_eq!(checks[name]["status"], "ok", "{checks:#}");
     }
     assert_contains(&checks["Live: cloud text"]["detail"], "first token at");
@@ -75,4 +77,19 @@ async fn live_tries_each_backend_and_names_the_assumption_that_broke() {
     assert!(!ok);
     assert_contains(&checks["Live: tool call"]["detail"], "without calling the tool");
     assert_contains(&checks["Live: no file access"]["detail"], "`shell`");
+}
+
+#[tokio::test]
+async fn a_missing_sandbox_and_a_signed_out_cli_are_told_beforehand() {
+    let sandbox = Sandbox::new().await.with_scripted_bridge().with_scripted_cli();
+    let (_, checks) = doctor(&sandbox, &[]).await;
+    assert_eq!(checks["Worker sandbox"]["status"], "ok");
+    assert_contains(&checks["Cursor's CLI"]["detail"], "2026.10.14");
+
+    sandbox.write("sdk/lacks-sandbox", "");
+    let sandbox = sandbox.without("CURSOR_API_KEY");
+    let (_, checks) = doctor(&sandbox, &[]).await;
+    assert_contains(&checks["Worker sandbox"]["fix"], "CURSOR_RELAY_SANDBOX=off");
+    assert_contains(&checks["Cursor's CLI"]["fix"], "cursor-agent login");
+    assert_contains(sandbox.relay(&["install", "claude"]).await.success(), "CURSOR_RELAY_SANDBOX=off");
 }

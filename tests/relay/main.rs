@@ -12,11 +12,17 @@ mod command_line;
 mod continuation;
 mod dashboard;
 mod doctor;
+mod evidence;
 mod history;
 mod install;
+mod mcp_hosts;
 mod real_clients;
 mod responses;
 mod run_life;
+mod session_faults;
+mod sessions;
+mod subagents;
+mod worker;
 
 mod prelude {
     pub use std::time::Duration;
@@ -26,6 +32,7 @@ mod prelude {
 
     pub use crate::support::cloud::{Fault, Play, Route, Step};
     pub use crate::support::gateway::{Gateway, Reply, send};
+    pub use crate::support::mcp::Mcp;
     pub use crate::support::sandbox::{Sandbox, run, tool};
     pub use crate::support::{CURSOR_KEY, RELAY_KEY, assert_contains, assert_lacks, eventually};
 
@@ -37,6 +44,18 @@ mod prelude {
 
     pub async fn on_local() -> (Sandbox, Gateway) {
         serving(Sandbox::new().await.with_scripted_bridge().with("RESPONSES_COMPAT", "tools")).await
+    }
+
+    pub async fn worker() -> (Sandbox, Mcp) {
+        let sandbox = Sandbox::new().await.with_scripted_bridge();
+        let mcp = sandbox.mcp(&[]).await;
+        (sandbox, mcp)
+    }
+
+    pub async fn sessions() -> (Sandbox, Mcp) {
+        let sandbox = Sandbox::new().await.with_scripted_cli();
+        let mcp = sandbox.mcp(&["--tools", "session"]).await;
+        (sandbox, mcp)
     }
 
     pub async fn serving(sandbox: Sandbox) -> (Sandbox, Gateway) {

@@ -1,8 +1,10 @@
 //! What the tests and benchmarks share: the real binary in a scratch home, and stand-ins for Cursor.
 
+pub mod acp;
 pub mod bridge;
 pub mod cloud;
 pub mod gateway;
+pub mod mcp;
 pub mod sandbox;
 
 use std::time::{Duration, Instant};

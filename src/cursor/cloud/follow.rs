@@ -13,7 +13,7 @@ use tokio::time::{Instant, sleep, timeout};
 use super::wire::{self, RunStatus};
 use super::{ApiError, Cloud, READ_TIMEOUT, sse};
 use crate::cursor::last_message::LastMessage;
-use crate::cursor::run_failure;
+use crate::cursor::{run_failure, updates};
 use crate::event::{Activity, Event, Outcome};
 use crate::failure::{Code, Result};
 use crate::text;
@@ -114,6 +114,9 @@ impl Follower<'_> {
             let stream_is_hopeless = !has_stream || fruitless_tries >= STREAM_TRIES || pause > LONGEST_PAUSE;
             if let Some(run) = ended_run.take_if(|_| stream_is_hopeless) {
                 self.has_gap = true;
+                let why =
+                    "the stream is lost, so the run's result stands in; remarks before its last message may be missing";
+                self.emit(Event::Retry(why.to_owned())).await;
                 return Ok(run);
             }
             sleep(pause.min(OUTAGE_PATIENCE)).await;
@@ -159,17 +162,18 @@ impl Follower<'_> {
     async fn take(&mut self, frame: eventsource_stream::Event) -> ControlFlow<StreamEnd> {
         let data = frame.data.as_str();
         let event = match frame.event.as_str() {
-            "assistant" => serde_json::from_str(data).map(|wire::Delta { text }| Event::Text(text)),
-            "thinking" => serde_json::from_str(data).map(|wire::Delta { text }| Event::Reasoning(text)),
-            "tool_call" => serde_json::from_str(data).map(|call: wire::ToolCall| {
+            "assistant" => updates::parse(data.as_bytes()).map(|wire::Delta { text }| Event::Text(text)),
+            "thinking" => updates::parse(data.as_bytes()).map(|wire::Delta { text }| Event::Reasoning(text)),
+            "tool_call" => updates::parse(data.as_bytes()).map(|call: wire::ToolCall| {
                 let tool = text::excerpt(&self.cloud.redactor.clean(call.name), 80);
-                Event::Activity(Activity { call_id: call.call_id, tool, finished: call.status == "completed" })
+                let finished = call.status == "completed";
+                Event::Activity(Box::new(Activity { call_id: call.call_id, tool, finished, ..Activity::default() }))
             }),
             "interaction_update" => match usage_in(data) {
                 Some(event) => Ok(event),
                 None => return Continue(()),
             },
-            "result" => match serde_json::from_str::<wire::Run>(data) {
+            "result" => match updates::parse::<wire::Run>(data.as_bytes()) {
                 Ok(run) if run.status != RunStatus::Live => return Break(StreamEnd::Result(run)),
                 _ => return Continue(()),
             },

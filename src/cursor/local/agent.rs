@@ -1,6 +1,6 @@
 //! An agent in the bridge: what it may do, and its creation and removal.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use secrecy::ExposeSecret;
@@ -13,6 +13,7 @@ use super::bridge::Bridge;
 use super::connect::CallError;
 use crate::cursor::Prompt;
 use crate::event::{Event, Outcome};
+use crate::failure::Failure;
 use crate::model::Model;
 
 /// The tool events that touch this machine, or start an agent that could.
@@ -42,6 +43,10 @@ pub struct AgentOptions {
 pub enum Rights {
     /// No built-in tool and an empty folder: only these tools, which the client carries out.
     ClientTools(Vec<CustomTool>),
+    /// Reads and searches. It has no shell.
+    Read { cwd: PathBuf },
+    /// Also edits, and runs commands. It gets no sub-agents, as those choose their own tools.
+    Write { cwd: PathBuf, sandbox: bool },
 }
 
 pub struct CustomTool {
@@ -56,26 +61,53 @@ impl Rights {
             Self::ClientTools(tools) if tools.is_empty() => &[],
             // Custom tools belong to the MCP family.
             Self::ClientTools(_) => &["mcp"],
+            Self::Read { .. } => &["read", "grep", "glob", "ls", "semSearch", "readLints"],
+            Self::Write { .. } => &[
+                "read",
+                "grep",
+                "glob",
+                "ls",
+                "semSearch",
+                "readLints",
+                "updateTodos",
+                "edit",
+                "delete",
+                "shell",
+                "await",
+            ],
         }
     }
 
     /// Only Cursor's server enforces the tool list, so each tool event is checked against it.
     pub(super) fn forbid(&self, tool: &str) -> bool {
-        MACHINE_TOOLS.contains(&tool) && !self.tool_names().contains(&tool)
+        // The tool `edit` shows as `write` when it makes a whole file.
+        MACHINE_TOOLS.contains(&tool) && !self.tool_names().contains(if tool == "write" { &"edit" } else { &tool })
     }
 }
 
-/// Dropping it removes it from the bridge.
+/// Dropping an agent for client tools removes it from the bridge. The others are closed, and stay in its store.
 pub struct Agent {
     pub(super) id: String,
     pub(super) bridge: Arc<Bridge>,
     pub(super) options: AgentOptions,
+    pub(super) is_resumed: bool,
     opened: OnceCell<()>,
 }
 
 impl Agent {
-    pub(super) fn new(bridge: Arc<Bridge>, options: AgentOptions) -> Self {
-        Self { id: format!("agent-{}", Uuid::new_v4()), bridge, options, opened: OnceCell::new() }
+    pub(super) fn new(bridge: Arc<Bridge>, id: String, is_resumed: bool, options: AgentOptions) -> Self {
+        Self { id, bridge, options, is_resumed, opened: OnceCell::new() }
+    }
+
+    pub fn new_id() -> String {
+        format!("agent-{}", Uuid::new_v4())
+    }
+
+    /// Frees its memory, so that any process can resume it from the store.
+    pub async fn close(mut self) {
+        if self.opened.take().is_some() {
+            close(&self.bridge, &self.id).await;
+        }
     }
 
     pub fn id(&self) -> &str {
@@ -100,51 +132,65 @@ impl Agent {
 
     /// A connection that breaks is often the first sign of a crash. Finding out now keeps the
     /// next attempt from using the same bridge.
-    pub(super) async fn failure(&self, error: &CallError) -> crate::failure::Failure {
+    pub(super) async fn failure(&self, error: &CallError) -> Failure {
         if matches!(error, CallError::Broken(_)) && self.bridge.connect.ping().await.is_err() {
             self.bridge.lost.cancel();
         }
         error.failure(&self.bridge.redactor)
     }
 
+    /// The bridge stores none of the restrictions, so a resume has to carry them all again.
     async fn open(&self) -> Result<(), CallError> {
-        self.bridge.connect.call("SdkAgentService/CreateAgent", &json!({"options": self.wire_options()})).await
-    }
-
-    /// The bridge stores none of the restrictions, so every opening has to carry them all.
-    fn wire_options(&self) -> Value {
-        let Rights::ClientTools(tools) = &self.options.rights;
         let declare = |tool: &CustomTool| {
             (tool.name.clone(), json!({"description": tool.description, "inputSchema": tool.schema}))
         };
-        json!({
+        // No `settingSources`: they would load the repository's hooks and MCP servers, unapproved.
+        let local = match &self.options.rights {
+            Rights::ClientTools(tools) => {
+                json!({"cwd": [self.bridge.empty_folder.to_string_lossy()], "customTools": tools.iter().map(declare).collect::<Map<_, _>>()})
+            }
+            Rights::Read { cwd } => json!({"cwd": [cwd.to_string_lossy()]}),
+            Rights::Write { cwd, sandbox } => {
+                json!({"cwd": [cwd.to_string_lossy()], "sandboxOptions": {"enabled": sandbox}})
+            }
+        };
+        let options = json!({
             "agentId": self.id,
             "apiKey": self.bridge.key.expose_secret(),
             "model": self.options.model,
             "tools": {"names": self.options.rights.tool_names()},
-            "local": {
-                "cwd": [self.bridge.empty_folder.to_string_lossy()],
-                "customTools": tools.iter().map(declare).collect::<Map<_, _>>(),
-            },
-        })
+            "local": local,
+        });
+        let method = if self.is_resumed { "SdkAgentService/ResumeAgent" } else { "SdkAgentService/CreateAgent" };
+        self.bridge.connect.call(method, &json!({"agentId": self.id, "options": options})).await
     }
 }
 
 impl Drop for Agent {
     fn drop(&mut self) {
+        let Some(runtime) = tokio::runtime::Handle::try_current().ok().filter(|_| self.opened.initialized()) else {
+            return;
+        };
         let (bridge, id) = (self.bridge.clone(), std::mem::take(&mut self.id));
+        let is_throwaway = matches!(self.options.rights, Rights::ClientTools(_));
         // The task ends with the bridge at the latest, whose folder is then wiped whole.
-        if let (true, Ok(runtime)) = (self.opened.initialized(), tokio::runtime::Handle::try_current()) {
-            runtime.spawn(bridge.lost.clone().run_until_cancelled_owned(remove(bridge, id)));
-        }
+        runtime.spawn(bridge.lost.clone().run_until_cancelled_owned(async move {
+            close(&bridge, &id).await;
+            if is_throwaway {
+                delete(&bridge, &id, &bridge.empty_folder).await;
+            }
+        }));
     }
 }
 
-async fn remove(bridge: Arc<Bridge>, id: String) {
+async fn close(bridge: &Bridge, id: &str) {
     bridge.connect.call("SdkAgentService/CloseAgent", &json!({"agentId": id})).await.ok();
-    let request = json!({"agentId": id, "options": {"cwd": bridge.empty_folder.to_string_lossy()}});
+}
+
+pub(super) async fn delete(bridge: &Bridge, id: &str, cwd: &Path) {
+    let request = json!({"agentId": id, "options": {"cwd": cwd.to_string_lossy()}});
     bridge.connect.call("SdkAgentService/DeleteAgent", &request).await.ok();
-    if let Some(home) = bridge.private_home.clone() {
+    if let (Some(home), id) = (bridge.private_home.clone().or_else(std::env::home_dir), id.to_owned()) {
         tokio::task::spawn_blocking(move || remove_transcripts(&home, &id)).await.ok();
     }
 }

@@ -111,7 +111,7 @@ fn command(program: &Path, launch: &Launch, workspace: &Path) -> Command {
         Some(url) => command.env(Setting::CursorUrl.name(), url.as_str().trim_end_matches('/')),
         None => command.env_remove(Setting::CursorUrl.name()),
     };
-    command.env("CURSOR_SDK_CLIENT_LANGUAGE", "rust");
+    command.env("CURSOR_SDK_CLIENT_LANGUAGE", "rust").envs(launch.environment.clone());
     command
 }
 

@@ -138,6 +138,7 @@ impl CallError {
         let (code, summary) = match self {
             Self::Broken(_) => (Code::AgentFailed, "Cursor's bridge stopped answering"),
             Self::Refused(refusal) => match refusal.code.as_str() {
+                _ if mentions(&[super::NO_SANDBOX_WORDS]) => return super::no_sandbox(),
                 _ if mentions(&["usage_limit_exceeded"]) => (Code::UsageLimitExceeded, "The Cursor plan is used up"),
                 "unauthenticated" => {
                     let message =

@@ -5,21 +5,23 @@ mod batch;
 mod bridge;
 mod callbacks;
 mod connect;
+mod probe;
 mod run;
 mod wire;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
 use reqwest::Url;
 use secrecy::SecretString;
-use tokio::sync::watch;
+use tokio::sync::{SetOnce, watch};
 use tokio::time::{Instant, sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
 pub use agent::{Agent, AgentOptions, CustomTool, Rights};
 pub use callbacks::ToolOutput;
+pub use probe::probe;
 
 use crate::config::Settings;
 use crate::failure::{Code, Failure, Result};
@@ -27,6 +29,7 @@ use crate::secrets::Redactor;
 use bridge::Bridge;
 
 pub const INSTALL_COMMAND: &str = "uv tool install cursor-sdk";
+const NO_SANDBOX_WORDS: &str = "sandboxing is not supported";
 /// How long a request waits for a bridge that is starting.
 const START_PATIENCE: Duration = Duration::from_secs(30);
 const LONGEST_RESTART_PAUSE: Duration = Duration::from_secs(60);
@@ -47,6 +50,8 @@ struct Launch {
     cursor_url: Option<Url>,
     key: SecretString,
     redactor: Redactor,
+    /// Further variables for the bridge.
+    environment: Vec<(&'static str, String)>,
 }
 
 #[derive(Clone)]
@@ -59,6 +64,7 @@ enum State {
 pub struct Local {
     launch: Launch,
     state: watch::Sender<State>,
+    wanted: SetOnce<()>,
 }
 
 impl Local {
@@ -70,23 +76,16 @@ impl Local {
             cursor_url: settings.custom_cursor_url().cloned(),
             key,
             redactor: settings.redactor(),
+            environment: Vec::new(),
         };
-        Self { launch, state: watch::Sender::new(State::Starting) }
+        Self { launch, state: watch::Sender::new(State::Starting), wanted: SetOnce::new() }
     }
 
-    /// Starts a bridge only to see whether it is usable. That needs no key and reaches nothing.
-    pub async fn probe(settings: &Settings) -> Result<()> {
-        let scratch =
-            tempfile::tempdir().map_err(|error| unavailable(format_args!("has no folder to start in: {error}")))?;
-        let local = Self::new(settings, SecretString::default(), scratch.path().to_owned(), BridgeHome::Private);
-        Bridge::start(&local.launch).await?.1.stop().await;
-        Ok(())
-    }
-
-    /// Keeps a bridge running until `stop`. One that is installed later is picked up too.
+    /// Keeps a bridge running from its first use until `stop`. One that is installed later is picked up too.
     pub async fn supervise(&self, stop: &CancellationToken) {
+        stop.run_until_cancelled(self.wanted.wait()).await;
         let mut pause = Duration::ZERO;
-        while stop.run_until_cancelled(sleep(pause)).await.is_some() {
+        loop {
             let began = Instant::now();
             let Some(started) = stop.run_until_cancelled(Bridge::start(&self.launch)).await else { break };
             match started {
@@ -112,6 +111,7 @@ impl Local {
                     pause = (pause * 2).clamp(Duration::from_secs(2), LONGEST_RESTART_PAUSE);
                 }
             }
+            stop.run_until_cancelled(sleep(pause)).await;
         }
         self.state.send_replace(State::Unusable(Code::ShuttingDown.because("cursor-relay is stopping.")));
     }
@@ -123,10 +123,22 @@ impl Local {
 
     /// The agent is created at Cursor by its first run.
     pub async fn agent(&self, options: AgentOptions) -> Result<Agent> {
-        Ok(Agent::new(self.bridge().await?, options))
+        Ok(Agent::new(self.bridge().await?, Agent::new_id(), false, options))
+    }
+
+    /// An agent for delegated work, which stays in the bridge's store. `exists` says that it has run before.
+    pub async fn lasting_agent(&self, id: String, exists: bool, options: AgentOptions) -> Result<Agent> {
+        Ok(Agent::new(self.bridge().await?, id, exists, options))
+    }
+
+    pub async fn delete_lasting_agent(&self, id: &str, cwd: &Path) {
+        if let Ok(bridge) = self.bridge().await {
+            agent::delete(&bridge, id, cwd).await;
+        }
     }
 
     async fn bridge(&self) -> Result<Arc<Bridge>> {
+        self.wanted.set(()).ok();
         let is_settled = |state: &State| match state {
             State::Starting => false,
             State::Ready(bridge) => !bridge.lost.is_cancelled(),
@@ -139,6 +151,14 @@ impl Local {
             _ => Err(unavailable("is still starting after 30 s")),
         }
     }
+}
+
+fn no_sandbox() -> Failure {
+    let code = Code::SandboxUnavailable;
+    code.because(format!(
+        "Cursor's sandbox does not work on this system, so a job that writes cannot run. {}",
+        code.advice()
+    ))
 }
 
 fn unavailable(problem: impl std::fmt::Display) -> Failure {

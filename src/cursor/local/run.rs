@@ -12,7 +12,7 @@ use super::callbacks::{Call, Callback};
 use super::connect::CallError;
 use super::{Agent, ToolOutput, wire};
 use crate::cursor::last_message::LastMessage;
-use crate::cursor::{Prompt, run_failure};
+use crate::cursor::{Prompt, run_failure, updates};
 use crate::event::{Activity, Event, Outcome, ToolCall};
 use crate::failure::{Code, Failure};
 use crate::{secrets, text};
@@ -49,7 +49,8 @@ pub(super) async fn run(
 ) -> Outcome {
     let bridge = &agent.bridge;
     let mut callbacks = bridge.callbacks.subscribe(&agent.id);
-    let mut frames = bridge.connect.stream("SdkAgentService/Send", wire::Send::new(&agent.id, &prompt));
+    let mut frames =
+        bridge.connect.stream("SdkAgentService/Send", wire::Send::new(&agent.id, &prompt, agent.is_resumed));
     drop(prompt);
     let (batcher, message) = (Batcher::new(), LastMessage::default());
     let mut run = Run { agent, events, id: None, batcher, calls: Vec::new(), message, error_said: None };
@@ -105,7 +106,7 @@ impl Run<'_> {
     async fn take_frame(&mut self, frame: &[u8]) -> Step {
         // Skipping it could lose text, or miss a forbidden tool.
         let unreadable = |_| Code::CursorError.because("Cursor's bridge sent an event that cannot be read.");
-        let frame: wire::Frame = serde_json::from_slice(frame).map_err(unreadable)?;
+        let frame: wire::Frame = updates::parse(frame).map_err(unreadable)?;
         if let Some(wire::SdkMessage { kind, message }) = frame.sdk_message {
             if let (None, Some(id)) = (&self.id, message.run_id) {
                 self.id = Some(id.clone());
@@ -131,7 +132,9 @@ impl Run<'_> {
                 self.batcher.model_spoke();
                 Some(if kind == "text-delta" { Event::Text(update.text) } else { Event::Reasoning(update.text) })
             }
-            "partial-tool-call" | "tool-call-started" => self.take_tool_event(update, false)?,
+            // Checked, but not passed on: half a path would be mistaken for a whole one.
+            "partial-tool-call" => self.take_tool_event(update, false).map(|_| None)?,
+            "tool-call-started" => self.take_tool_event(update, false)?,
             "tool-call-completed" => self.take_tool_event(update, true)?,
             "tool-requests-listed" => {
                 self.batcher.calls_listed(update.call_count as usize);
@@ -172,7 +175,8 @@ impl Run<'_> {
         if finished {
             self.batcher.call_completed(&call_id);
         }
-        Ok((!is_custom).then_some(Event::Activity(Activity { call_id, tool, finished })))
+        Ok((!is_custom)
+            .then(|| Event::Activity(Box::new(Activity { call_id, tool, finished, action: tool_call.action() }))))
     }
 
     fn take_callback(&mut self, (call, reply): Callback) -> Step {
@@ -225,7 +229,12 @@ impl Run<'_> {
             "CANCELLED" => Outcome::Cancelled(Code::Cancelled.because("The run was cancelled at Cursor.")),
             _ => {
                 let cause = end.result.error_message.or(self.error_said.take());
-                Outcome::Failed(run_failure(cause.as_deref(), &self.agent.bridge.redactor))
+                let lacks_sandbox = cause.as_ref().is_some_and(|cause| cause.contains(super::NO_SANDBOX_WORDS));
+                Outcome::Failed(if lacks_sandbox {
+                    super::no_sandbox()
+                } else {
+                    run_failure(cause.as_deref(), &self.agent.bridge.redactor)
+                })
             }
         }
     }

@@ -3,9 +3,11 @@
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
 
-use crate::cursor::updates::Tokens;
+use crate::cursor::updates::{Tokens, shell_action};
 use crate::cursor::{Image, Prompt};
+use crate::event::Action;
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -19,7 +21,7 @@ pub struct Ready {
 pub struct Send<'a> {
     agent_id: &'a str,
     message: Message<'a>,
-    options: serde_json::Value,
+    options: Value,
 }
 
 #[derive(Serialize)]
@@ -36,13 +38,14 @@ enum MessageImage<'a> {
 }
 
 impl<'a> Send<'a> {
-    pub fn new(agent_id: &'a str, prompt: &'a Prompt) -> Self {
+    /// `force` clears a run that a killed process left marked as active.
+    pub fn new(agent_id: &'a str, prompt: &'a Prompt, force: bool) -> Self {
         let image = |image: &'a Image| match image {
             Image::Inline { mime_type, base64 } => MessageImage::Data { data: base64, mime_type },
             Image::Url(url) => MessageImage::Url { url },
         };
         let message = Message { text: &prompt.text, images: prompt.images.iter().map(image).collect() };
-        Self { agent_id, message, options: serde_json::json!({"enableDeltas": true}) }
+        Self { agent_id, message, options: json!({"enableDeltas": true, "local": {"force": force}}) }
     }
 }
 
@@ -95,6 +98,25 @@ pub struct Update {
 pub struct ToolCall {
     #[serde(rename = "type")]
     pub kind: String,
+    args: Value,
+    result: Value,
+}
+
+impl ToolCall {
+    pub fn action(&self) -> Action {
+        let argument = |name: &str| self.args[name].as_str();
+        match self.kind.as_str() {
+            "edit" | "write" | "delete" => Action::Write(argument("path").map(PathBuf::from).into_iter().collect()),
+            "shell" => shell_action(&self.args, &self.result["value"]),
+            _ => Action::Look(
+                ["path", "pattern", "globPattern", "query"]
+                    .into_iter()
+                    .find_map(argument)
+                    .unwrap_or_default()
+                    .to_owned(),
+            ),
+        }
+    }
 }
 
 #[derive(Deserialize, Default)]

@@ -1,0 +1,111 @@
+//! The commands around delegated work: `mcp`, `agents` and `undo`.
+
+use std::process::ExitCode;
+use std::time::Duration;
+
+use anyhow::Result;
+use clap::Args;
+use rmcp::ServiceExt;
+use tokio::io::AsyncWriteExt;
+
+use super::say;
+use crate::config::{Settings, ToolSet};
+use crate::cursor::local::BridgeHome;
+use crate::delegate::subagents::{self, Subagent};
+use crate::delegate::undo::Fate;
+use crate::failure::Code;
+use crate::mcp::Server;
+use crate::relay::Relay;
+use crate::{supervisor, text};
+
+#[derive(Args)]
+pub struct Mcp {
+    /// Which tools to offer
+    #[arg(long, default_value = "worker")]
+    tools: ToolSet,
+    /// How long a call may block before it hands back a job id. Keep it under the host's tool timeout
+    #[arg(long, default_value_t = 50, value_name = "SECONDS", value_parser = clap::value_parser!(u64).range(0..=86_400))]
+    max_wait: u64,
+}
+
+#[derive(Args)]
+pub struct Undo {
+    /// The id of a job, or of a session's turn
+    job: String,
+    /// Also revert the changes that no tool event named, which may be your own
+    #[arg(long)]
+    all: bool,
+}
+
+pub async fn mcp(settings: Result<Settings>, options: &Mcp) -> Result<()> {
+    let stop_signal = supervisor::stop_signal()?;
+    let relay = async { Relay::start(settings?, BridgeHome::User).await }.await;
+    let relay = relay.map_err(|error| Code::BrokenSetup.because(format!("cursor-relay could not start: {error:#}")));
+    let server = Server::new(relay.clone(), options.tools, Duration::from_secs(options.max_wait));
+
+    // Read through a pipe of our own: at the end of input rmcp first waits for open calls, and their jobs would run on.
+    let (mut feed, input) = tokio::io::duplex(64 * 1024);
+    let serving = async { anyhow::Ok(server.serve((input, tokio::io::stdout())).await?.waiting().await?) };
+    let host_input = async { tokio::io::copy(&mut tokio::io::stdin(), &mut feed).await.and(feed.shutdown().await) };
+    let mut serving = std::pin::pin!(serving);
+    let is_serving = tokio::select! {
+        _ = &mut serving => false,
+        () = stop_signal => false,
+        _ = host_input => true,
+    };
+    let stop = async {
+        if let Ok(relay) = relay {
+            relay.stop(Duration::ZERO).await;
+        }
+    };
+    let last_replies = async {
+        if is_serving {
+            tokio::time::timeout(Duration::from_secs(2), serving).await.ok();
+        }
+    };
+    tokio::join!(stop, last_replies);
+    Ok(())
+}
+
+pub fn agents(json: bool) -> Result<()> {
+    let found = subagents::discover(Some(&std::env::current_dir()?));
+    if json {
+        say(serde_json::to_string_pretty(&found)?);
+        return Ok(());
+    }
+    for Subagent { definition, source, shadows } in &found {
+        let traits = text::join(definition.traits(), ", ");
+        let labelled =
+            |label: &str, lines: &[String]| lines.iter().map(|line| format!("{label}: {line}")).collect::<Vec<_>>();
+        let lines = [
+            vec![definition.description.clone(), format!("from: {source}")],
+            labelled("shadows", shadows),
+            labelled("warning", &definition.warnings),
+            labelled("error", definition.error.as_slice()),
+        ];
+        // The files may be a stranger's, so nothing in them reaches the terminal as a control sequence.
+        say(text::excerpt(&format!("{} ({traits})", definition.name), 200));
+        lines
+            .concat()
+            .iter()
+            .filter(|line| !line.is_empty())
+            .for_each(|line| say(format_args!("  {}", text::excerpt(line, 400))));
+    }
+    Ok(())
+}
+
+pub async fn undo(settings: Settings, options: &Undo) -> Result<ExitCode> {
+    let relay = Relay::start(settings, BridgeHome::User).await?;
+    let undone = relay.delegation.undo(&options.job, options.all).await;
+    relay.stop(Duration::ZERO).await;
+    let undone = undone?;
+    for (path, fate) in &undone.files {
+        say(format_args!("{}: {fate}", path.replace(char::is_control, "?")));
+    }
+    if undone.files.is_empty() {
+        say("It changed no files.");
+    } else if undone.saved_in.exists() {
+        say(format_args!("What was overwritten is saved in {}", undone.saved_in.display()));
+    }
+    Ok(if undone.has(|fate| matches!(fate, Fate::Refused(_))) { ExitCode::FAILURE } else { ExitCode::SUCCESS })
+}

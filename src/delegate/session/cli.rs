@@ -1,0 +1,71 @@
+//! Bringing a session's CLI up, with its mode and its model.
+
+use std::time::Duration;
+
+use tokio::time::timeout;
+
+use super::{Held, Session, StartFailure};
+use crate::cursor::acp::{self, Connection, Mode};
+use crate::delegate::{Delegation, subagents};
+use crate::failure::{Code, Failure, Result};
+use crate::model::Wish;
+
+/// A cold start takes about 10 s, and some hosts give up on a call after 60.
+const START_PATIENCE: Duration = Duration::from_secs(45);
+const CALL_PATIENCE: Duration = Duration::from_secs(20);
+
+impl Delegation {
+    /// Replaces the session's process, if it has one, and goes on with the same history.
+    pub(super) async fn connect(
+        &self,
+        session: &Session,
+        held: &mut Held,
+        mode: Mode,
+    ) -> Result<(), (StartFailure, Failure)> {
+        if let Some(earlier) = held.take() {
+            earlier.stop().await;
+        }
+        let state = session.state();
+        let launch = acp::Launch {
+            settings: &self.settings,
+            scratch: &self.runs.owner.scratch(),
+            cwd: &session.cwd,
+            may_write: mode.may_write(),
+            plugin_dirs: &session.plugin_dirs,
+            resume: state.cursor_session_id.as_deref().filter(|_| state.has_history),
+        };
+        let connection = held.insert(Connection::spawn(&launch).map_err(|failure| (StartFailure::Spawn, failure))?);
+        let open = async {
+            connection.open(&launch).await?;
+            session.update(|state| state.cursor_session_id = Some(connection.session_id.clone()));
+            connection.set_mode(mode).await?;
+            self.choose_model(session, connection, state.wish.clone()).await
+        };
+        match session.closing.run_until_cancelled(timeout(START_PATIENCE, open)).await {
+            Some(Ok(opened)) => opened.map_err(|failure| (StartFailure::Init, failure)),
+            Some(Err(_)) => Err((StartFailure::InitTimeout, Code::TimedOut.because("Cursor's CLI did not start within 45 s. Check the network, and that `cursor-agent` runs in a terminal."))),
+            None => Err((StartFailure::Init, Code::Cancelled.because("The session was closed while it was starting."))),
+        }
+    }
+
+    /// Sets every parameter, since the CLI would otherwise keep what it was last told.
+    pub(super) async fn choose_model(&self, session: &Session, connection: &mut Connection, wish: Wish) -> Result<()> {
+        // A choice that fails halfway leaves the CLI on an unknown model.
+        session.update(|state| state.model = None);
+        let default = self.runs.store.preferences().await?.delegate_model;
+        let (own, fallback) = subagents::model_wishes(session.subagent.as_ref(), wish.clone())?;
+        let mut chosen = (connection.choose_model(&own, &default).await, None);
+        if let (Err(Failure { code: Code::ModelNotFound, .. }), Some((inherited, note))) = (&chosen.0, fallback) {
+            chosen = (connection.choose_model(&inherited, &default).await, Some(note));
+        }
+        let model = chosen.0?;
+        session.update(|state| (state.model, state.wish, state.notes) = (Some(model), wish, Vec::from_iter(chosen.1)));
+        Ok(())
+    }
+}
+
+pub async fn promptly<T>(call: impl Future<Output = Result<T>>) -> Result<T> {
+    timeout(CALL_PATIENCE, call)
+        .await
+        .map_err(|_| Code::TimedOut.because("Cursor's CLI did not answer within 20 s."))?
+}

@@ -1,0 +1,186 @@
+//! What a host asks of a job, and the checked plan that comes of it.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::cursor::Backend;
+use crate::delegate::Delegation;
+use crate::delegate::scope::Scope;
+use crate::delegate::subagents::{self, Definition};
+use crate::failure::{Code, Result};
+use crate::model::{Model, Param, Wish};
+
+const LONGEST_BRIEF: usize = 256 * 1024;
+const MOST_CHECKS: usize = 20;
+
+// The doc comments are what a host's model reads, three times over.
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Task {
+    /// What to achieve, with all context: the worker sees nothing else
+    pub objective: String,
+    /// Absolute path of the project
+    pub cwd: PathBuf,
+    /// Paths, folders or globs it may change. Default: all of cwd
+    pub allowed_files: Option<Vec<String>>,
+    pub constraints: Option<Vec<String>>,
+    /// Shell commands that must exit 0. No network
+    pub checks: Option<Vec<String>>,
+    /// How strictly it reviews itself
+    pub risk: Option<Risk>,
+    pub model: Option<String>,
+    /// Like {"effort":"high"}
+    pub params: Option<BTreeMap<String, Value>>,
+    /// Default true: reuse this folder's last agent
+    pub reuse_session: Option<bool>,
+    /// A subagent from cursor_models
+    pub agent: Option<String>,
+    /// No edits, no shell
+    pub readonly: Option<bool>,
+}
+
+#[derive(Debug, Clone, Copy, Default, Serialize, Deserialize, JsonSchema, strum::Display)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
+pub enum Risk {
+    Low,
+    #[default]
+    Medium,
+    High,
+}
+
+/// What holds for a job and all its follow-ups. The store keeps this as JSON.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Contract {
+    pub cwd: String,
+    pub allowed_files: Option<Vec<String>>,
+    pub constraints: Vec<String>,
+    pub checks: Vec<String>,
+    pub risk: Risk,
+    pub readonly: bool,
+    pub subagent: Option<String>,
+    pub model: Model,
+}
+
+pub struct Plan {
+    pub contract: Contract,
+    pub objective: String,
+    pub subagent: Option<Definition>,
+    /// `None` for a job that does not write.
+    pub scope: Option<Scope>,
+    pub backend: Backend,
+    pub agent: AgentChoice,
+    /// Agents are reused only between jobs with the same.
+    pub profile: String,
+    pub notes: Vec<String>,
+}
+
+pub enum AgentChoice {
+    New,
+    LastInWorkspace,
+    LeftBy(String),
+}
+
+impl Delegation {
+    pub(super) async fn plan(&self, task: Task) -> Result<Plan> {
+        let root = self.workspace(&task.cwd)?;
+        let (subagent, objective) = subagents::pick(&root, task.agent.as_deref(), &task.objective)?;
+        let readonly = task.readonly == Some(true) || subagent.as_ref().is_some_and(|subagent| subagent.readonly);
+        let checks = task.checks.unwrap_or_default();
+        if readonly && !checks.is_empty() {
+            return Err(Code::InvalidArgs
+                .because("A read-only job has no shell, so it cannot run `checks`. Leave them out.")
+                .at("checks"));
+        }
+        if checks.len() > MOST_CHECKS || checks.iter().any(|check| check.trim().is_empty()) {
+            return Err(Code::InvalidArgs
+                .because(format!("`checks` takes up to {MOST_CHECKS} commands, none of them empty."))
+                .at("checks"));
+        }
+
+        let text = |value: &Value| value.as_str().map_or_else(|| value.to_string(), str::to_owned);
+        let params = task.params.iter().flatten().map(|(id, value)| Param::new(id, &text(value))).collect();
+        let wish = Wish { params, ..Wish::named(task.model.as_deref())? };
+        // The bridge starts while the catalogue is read.
+        let (model, _) = tokio::join!(self.model_for(subagent.as_ref(), wish), self.worker_backend());
+        let (model, note) = model?;
+
+        let contract = Contract {
+            cwd: root.to_string_lossy().into_owned(),
+            allowed_files: task.allowed_files,
+            constraints: task.constraints.unwrap_or_default(),
+            checks,
+            risk: task.risk.unwrap_or_default(),
+            readonly,
+            subagent: subagent.as_ref().map(|subagent| subagent.name.clone()),
+            model,
+        };
+        // A subagent starts with a clean context.
+        let may_reuse = task.reuse_session != Some(false) && subagent.is_none();
+        let agent = if may_reuse { AgentChoice::LastInWorkspace } else { AgentChoice::New };
+        let mut plan = self.plan_under(contract, objective.to_owned(), agent).await?;
+        plan.notes.extend(note);
+        Ok(Plan { subagent, ..plan })
+    }
+
+    pub(super) async fn plan_follow_up(&self, contract: Contract, prompt: String, job_id: &str) -> Result<Plan> {
+        // The folder, or the allowed roots, may have changed since.
+        let cwd = self.workspace(Path::new(&contract.cwd))?.to_string_lossy().into_owned();
+        self.plan_under(Contract { cwd, ..contract }, prompt, AgentChoice::LeftBy(job_id.to_owned())).await
+    }
+
+    async fn plan_under(&self, contract: Contract, objective: String, agent: AgentChoice) -> Result<Plan> {
+        let length =
+            contract.constraints.iter().chain(&contract.checks).chain([&objective]).map(String::len).sum::<usize>();
+        if objective.trim().is_empty() || length > LONGEST_BRIEF {
+            return Err(Code::InvalidArgs
+                .because("Say what is to be done, in at most 256 KB. Name files rather than quoting them."));
+        }
+        let scope = (!contract.readonly)
+            .then(|| Scope::new(Path::new(&contract.cwd), contract.allowed_files.as_deref()))
+            .transpose()?;
+        let backend = self.worker_backend().await?;
+        let rights = match (backend, contract.readonly, self.settings.sandbox) {
+            (Backend::Fake, ..) => "fake",
+            (_, true, _) => "read-only",
+            (_, false, true) => "sandboxed",
+            (_, false, false) => "unconfined",
+        };
+        let note = match rights {
+            "fake" => Some("The backend is fake: no model ran."),
+            "unconfined" => Some("It ran without Cursor's sandbox, as CURSOR_RELAY_SANDBOX is off."),
+            _ => None,
+        };
+        let profile = format!("{rights} {}", contract.subagent.as_deref().unwrap_or_default());
+        Ok(Plan {
+            contract,
+            objective,
+            subagent: None,
+            scope,
+            backend,
+            agent,
+            profile,
+            notes: note.into_iter().map(Into::into).collect(),
+        })
+    }
+
+    async fn model_for(&self, subagent: Option<&Definition>, call: Wish) -> Result<(Model, Option<String>)> {
+        let (cursor, default) = (&self.runs.cursor, self.runs.store.preferences().await?.delegate_model);
+        let (own, fallback) = subagents::model_wishes(subagent, call)?;
+        match (cursor.resolve(&own, &default).await, fallback) {
+            (Err(lacking), Some((inherited, note))) if lacking.code == Code::ModelNotFound => {
+                Ok((cursor.resolve(&inherited, &default).await?.model, Some(note)))
+            }
+            (resolved, _) => Ok((resolved?.model, None)),
+        }
+    }
+
+    async fn worker_backend(&self) -> Result<Backend> {
+        let cursor = &self.runs.cursor;
+        if cursor.is_fake() { Ok(Backend::Fake) } else { cursor.ready_local().await.map(|_| Backend::Local) }
+    }
+}

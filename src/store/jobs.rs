@@ -1,0 +1,77 @@
+//! What delegated work keeps besides its runs: agents to go back to, and the originals of changed files.
+
+use super::{Batch, Store};
+use crate::clock::{self, Millis};
+use crate::failure::Result;
+
+/// The newest originals are kept, up to this size in all.
+const ORIGINALS_BYTES: i64 = 512 * 1024 * 1024;
+
+#[derive(Debug, Clone, sqlx::FromRow)]
+pub struct WorkerAgent {
+    pub id: String,
+    pub workspace: String,
+    pub profile: String,
+    pub latest_job: String,
+}
+
+impl Batch {
+    pub fn assign_agent(&mut self, agent: &WorkerAgent, owner: &str, upstream_run_id: &str) -> &mut Self {
+        self.sql(
+            "INSERT OR REPLACE INTO agents (id, backend, owner, created_at, upstream_run_id, workspace, profile, latest_job)
+             VALUES (?, 'local', ?, ?, ?, ?, ?, ?);",
+        );
+        self.bind(&agent.id).bind(owner).bind(clock::now()).bind(upstream_run_id);
+        self.bind(&agent.workspace).bind(&agent.profile).bind(&agent.latest_job)
+    }
+
+    /// The job's agent has failed it, and gets no further job.
+    pub fn release_agent(&mut self, job_id: &str) -> &mut Self {
+        self.sql("UPDATE agents SET latest_job = '', profile = '' WHERE latest_job = ?;").bind(job_id)
+    }
+
+    pub fn keep_originals(&mut self, run_id: &str, originals: Vec<([u8; 32], Vec<u8>)>) -> &mut Self {
+        if originals.is_empty() {
+            return self;
+        }
+        self.rows("INSERT OR IGNORE INTO originals VALUES ", originals, |batch, (digest, content)| {
+            batch.sql("((SELECT seq FROM runs WHERE id = ?), ?, ?)").bind(run_id).bind(digest.to_vec()).bind(content);
+        });
+        self.sql(
+            "DELETE FROM originals WHERE run_seq <= (
+                SELECT max(run_seq) FROM (SELECT run_seq, sum(length(content)) OVER (ORDER BY run_seq DESC) AS kept FROM originals)
+                WHERE kept > ?);",
+        );
+        self.bind(ORIGINALS_BYTES)
+    }
+}
+
+impl Store {
+    /// The agent that last worked there with this profile.
+    pub async fn last_agent(&self, workspace: &str, profile: &str) -> Result<Option<WorkerAgent>> {
+        let query =
+            sqlx::query_as("SELECT * FROM agents WHERE workspace = ? AND profile = ? ORDER BY created_at DESC LIMIT 1");
+        Ok(query.bind(workspace).bind(profile).fetch_optional(&self.readers).await?)
+    }
+
+    /// The job's agent, unless that has had another job since.
+    pub async fn agent_left_by(&self, job_id: &str) -> Result<Option<WorkerAgent>> {
+        Ok(sqlx::query_as("SELECT * FROM agents WHERE latest_job = ?")
+            .bind(job_id)
+            .fetch_optional(&self.readers)
+            .await?)
+    }
+
+    /// Forgets the worker agents that have had no job since `cutoff`, and returns them for removal.
+    pub async fn retire_agents(&self, cutoff: Millis) -> Result<Vec<WorkerAgent>> {
+        let query = sqlx::query_as("DELETE FROM agents WHERE workspace IS NOT NULL AND created_at < ? RETURNING *");
+        Ok(query.bind(cutoff).fetch_all(&mut *self.writer.lock().await).await?)
+    }
+
+    pub async fn original(&self, run_id: &str, digest: &[u8]) -> Result<Option<Vec<u8>>> {
+        let query = sqlx::query_scalar(
+            "SELECT content FROM originals WHERE run_seq = (SELECT seq FROM runs WHERE id = ?) AND digest = ?",
+        );
+        Ok(query.bind(run_id).bind(digest).fetch_optional(&self.readers).await?)
+    }
+}

@@ -1,0 +1,66 @@
+//! Subagent definitions: finding them, and running as one.
+
+use crate::prelude::*;
+
+fn define(sandbox: &Sandbox, file: &str, front: &str) {
+    sandbox.write(file, format!("\u{feff}---\r\n{front}\r\n---\r\nThe body of {file}\r\n"));
+}
+
+#[tokio::test]
+async fn the_project_beats_the_user_and_cursor_beats_the_others() {
+    let sandbox = Sandbox::new().await;
+    let files = [
+        "cwd/.cursor/agents/deep/a_b.md",
+        "cwd/.claude/agents/a-b.MD",
+        "cwd/.codex/agents/A B.mdc",
+        "home/.cursor/agents/a-b.md",
+        "home/.claude/agents/a-b.md",
+        "home/.codex/agents/a-b.markdown",
+    ];
+    files.iter().for_each(|file| define(&sandbox, file, "description: Use when: needed"));
+    define(&sandbox, "home/.claude/agents/other.md", "name: explore\nreadonly: maybe");
+
+    let listed: Value = sandbox.relay(&["agents", "--json"]).await.success().parse().unwrap();
+    let paths = files.map(|file| sandbox.path(file));
+    assert_eq!(
+        json!([listed[0]["name"], listed[0]["source"], listed[0]["shadows"]]),
+        json!(["a-b", paths[0], paths[1..]])
+    );
+    assert_eq!(json!([listed[1]["name"], listed[2]["shadows"]]), json!(["bash", ["built in"]]));
+    for shown in [sandbox.relay(&["agents"]).await.success(), sandbox.serve().await.get("/agents").await.body] {
+        for words in ["Use when: needed", "a-b.markdown", "is unclear"] {
+            assert_contains(&shown, words);
+        }
+    }
+}
+
+#[tokio::test]
+async fn a_subagent_brings_its_prompt_model_and_rights() {
+    let (sandbox, mut mcp) = worker().await;
+    define(&sandbox, "project/.cursor/agents/critic.md", "description: Finds fault\nmodel: composer[]\nreadonly: true");
+    define(&sandbox, "project/.claude/agents/poet.md", "model: sonnet");
+    define(&sandbox, "project/.claude/agents/night.md", "model: inherit\nis_background: true");
+    define(&sandbox, "project/.claude/agents/vague.md", "readonly: yes");
+    assert_contains(&mcp.call("cursor_models", json!({"cwd": mcp.project})).await["subagents"], "Finds fault");
+
+    assert_eq!(
+        mcp.execute(json!({"objective": "/critic Judge this", "readonly": false})).await["model"],
+        "composer-2.5[fast=false]"
+    );
+    assert!(sandbox.prompts_sent()[0].starts_with("The body of project/.cursor/agents/critic.md\n"));
+    assert_contains(&sandbox.prompts_sent()[0], "# Task\nJudge this");
+    assert_lacks(&sandbox.sdk_saw("create")[0]["options"]["tools"], "edit");
+
+    for _ in 0..2 {
+        let inherited = mcp.execute(json!({"agent": "poet", "model": "default"})).await;
+        assert_eq!(inherited["model"], "default");
+        assert_contains(&inherited["notes"], "no model `sonnet`");
+    }
+    assert_eq!(sandbox.sdk_saw("create").len(), 3, "a subagent starts with a clean context");
+
+    sandbox.agent_does(json!([{"hang": true}]));
+    assert_eq!(mcp.execute(json!({"agent": "night"})).await["status"], "running");
+    for fields in [json!({"agent": "vague"}), json!({"agent": "browser"}), json!({"objective": "/critc Judge"})] {
+        mcp.refused("cursor_execute", mcp.task(fields), "invalid_subagent").await;
+    }
+}
