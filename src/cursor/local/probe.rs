@@ -1,9 +1,13 @@
 //! Trying a bridge out, with no key and no way to reach Cursor.
 
-use std::net::{Ipv4Addr, TcpListener};
+use std::net::Ipv4Addr;
 use std::time::Duration;
 
+use axum::Router;
+use axum::http::StatusCode;
+use tokio::net::TcpListener;
 use tokio::sync::mpsc;
+use tokio_util::task::AbortOnDropHandle;
 
 use super::bridge::Bridge;
 use super::{Agent, AgentOptions, BridgeHome, Local, Rights, no_sandbox, unavailable};
@@ -19,11 +23,14 @@ const SANDBOX_PATIENCE: Duration = Duration::from_secs(20);
 pub async fn probe(settings: &Settings) -> Result<Result<()>> {
     let cannot_prepare = |error| unavailable(format_args!("cannot be tried: {error}"));
     let scratch = tempfile::tempdir().map_err(cannot_prepare)?;
-    // Stands where Cursor would, and never answers.
-    let dead_end = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).map_err(cannot_prepare)?;
+    // Stands where Cursor would. It has to refuse, since the bridge waits long for a silent server.
+    let dead_end = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await.map_err(cannot_prepare)?;
+    let address = dead_end.local_addr().map_err(cannot_prepare)?;
+    let refuse = axum::serve(dead_end, Router::new().fallback(StatusCode::UNAUTHORIZED));
+    let _refusing = AbortOnDropHandle::new(tokio::spawn(refuse.into_future()));
     let mut launch = Local::new(settings, "no-key".into(), scratch.path().to_owned(), BridgeHome::Private).launch;
     launch.environment = vec![
-        ("CURSOR_BACKEND_URL", format!("http://{}", dead_end.local_addr().map_err(cannot_prepare)?)),
+        ("CURSOR_BACKEND_URL", format!("http://{address}")),
         ("CURSOR_SDK_LOCAL_MODEL_CATALOG_JSON", r#"[{"id":"default"}]"#.to_owned()),
     ];
     let (bridge, process) = Bridge::start(&launch).await?;
@@ -46,6 +53,7 @@ pub async fn probe(settings: &Settings) -> Result<Result<()>> {
     process.stop().await;
     Ok(match first_event {
         Some(Event::Ended(Outcome::Failed(failure))) if failure.code == Code::SandboxUnavailable => Err(no_sandbox()),
+        None if settings.sandbox => Err(unavailable("did not say within 20 s whether its sandbox works")),
         _ => Ok(()),
     })
 }
