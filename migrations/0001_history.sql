@@ -178,7 +178,7 @@ BEGIN
 END;
 
 -- The start of a run's last message and of its answer, under the run's seq.
-CREATE VIRTUAL TABLE run_search USING fts5 (words, detail = none, columnsize = 0);
+CREATE VIRTUAL TABLE run_search USING fts5 (words, tokenize = 'ascii', detail = none, columnsize = 0);
 INSERT INTO run_search (run_search, rank) VALUES ('secure-delete', 1);
 
 CREATE TRIGGER drop_run_leftovers BEFORE DELETE ON runs

@@ -122,7 +122,7 @@ pub struct Choices {
 }
 
 /// Token counts in OpenAI's sense: input includes cache reads and writes, output includes reasoning.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize, sqlx::FromRow)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
 pub struct Usage {
     pub input_tokens: i64,
     pub cached_tokens: i64,

@@ -82,6 +82,7 @@ pub enum Code {
     CliSignedOut,
     CliFailed,
     TimedOut,
+    ModeTimeout,
     TerminalResultLimit,
     // The run was stopped on our side.
     Cancelled,
@@ -127,7 +128,7 @@ impl Code {
                 "Send the whole history as `input`, or continue a response that was stored."
             }
             Self::MissingCursorApiKey | Self::InvalidCursorApiKey => {
-                "Put a working CURSOR_API_KEY in the .env file of the home folder, and restart."
+                "Create a user key at https://cursor.com/dashboard/integrations, set CURSOR_API_KEY, and restart."
             }
             Self::ToolBridgeUnavailable => {
                 "Run `uv tool install cursor-sdk`, restart the gateway and use the compat mode `tools`."
@@ -179,7 +180,9 @@ impl Code {
                 "Install or update Cursor's CLI (https://cursor.com/cli), or name it in CURSOR_AGENT_COMMAND."
             }
             Self::CliSignedOut => "Run `cursor-agent login`, or put CURSOR_API_KEY in the home .env file.",
-            Self::CliFailed => "Check the changed files, then go on with cursor_resume_session or a new session.",
+            Self::CliFailed | Self::ModeTimeout => {
+                "Check the changed files, then go on with cursor_resume_session or a new session."
+            }
             Self::TimedOut => "Try again, with less work in one turn.",
             Self::TerminalResultLimit => "cursor_read_result has what came before. Ask for a shorter answer.",
             Self::BrokenSetup => "Mend that, check with `cursor-relay doctor`, and restart the host.",

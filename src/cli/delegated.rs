@@ -38,7 +38,7 @@ pub struct Undo {
 }
 
 pub async fn mcp(settings: Result<Settings>, options: &Mcp) -> Result<()> {
-    let stop_signal = supervisor::stop_signal()?;
+    let stop_signal = supervisor::stop_signal(true)?;
     let relay = async { Relay::start(settings?, BridgeHome::User).await }.await;
     let relay = relay.map_err(|error| Code::BrokenSetup.because(format!("cursor-relay could not start: {error:#}")));
     let server = Server::new(relay.clone(), options.tools, Duration::from_secs(options.max_wait));

@@ -12,6 +12,8 @@ use crate::cursor::{Backend, local};
 use crate::failure::Failure;
 use crate::store::{Preferences, Store};
 
+const PLUGIN_HAS_IT: &str = "  A plugin already provides the MCP server, so it is not registered a second time.";
+
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 enum Client {
     /// The MCP server, and the profile `cursor`
@@ -113,7 +115,10 @@ impl Target {
 fn delegation_advice(options: &Install, server: Option<&McpServer>) -> String {
     let client = if options.target.client == Client::Codex { "codex" } else { "claude" };
     let how = match server {
-        None => "  A plugin already provides the MCP server, so it is not registered a second time.".to_owned(),
+        None if options.approve_tools => {
+            format!("{PLUGIN_HAS_IT}\n  So --approve-tools has no effect: approve the plugin's tools in the client.")
+        }
+        None => PLUGIN_HAS_IT.to_owned(),
         Some(server) if server.approve_tools => {
             format!("  It starts `{}`, and calls its tools without asking.", server.invocation)
         }

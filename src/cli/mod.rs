@@ -19,6 +19,9 @@ use tracing_subscriber::prelude::*;
 use crate::config::{Setting, Settings, Sources};
 use crate::supervisor::guard;
 
+/// Room for the deepest JSON Schema that we accept. Windows gives the main thread only 1 MB.
+const STACK_BYTES: usize = 128 * 1024 * 1024;
+
 /// Use your own Cursor plan from Codex, Claude Code, curl or an OpenAI SDK. Unofficial.
 #[derive(Parser)]
 #[command(version)]
@@ -79,7 +82,9 @@ pub fn main() -> ExitCode {
     let Cli { command, flags } = Cli::parse();
     let command = command.unwrap_or(Command::Serve);
     start_logging(if matches!(command, Command::Serve) { LevelFilter::INFO } else { LevelFilter::ERROR });
-    run(command, flags).unwrap_or_else(|error| {
+    let thread = std::thread::Builder::new().stack_size(STACK_BYTES).spawn(|| run(command, flags));
+    let result = thread.map_err(Into::into).and_then(|thread| thread.join().unwrap_or(Ok(ExitCode::FAILURE)));
+    result.unwrap_or_else(|error| {
         eprintln!("cursor-relay: {error:#}");
         ExitCode::FAILURE
     })

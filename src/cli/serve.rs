@@ -24,7 +24,7 @@ const GRACE: Duration = Duration::from_secs(3);
 const LAST_WRITES: Duration = Duration::from_secs(1);
 
 pub async fn serve(settings: Settings) -> Result<()> {
-    let stop_signal = supervisor::stop_signal()?;
+    let stop_signal = supervisor::stop_signal(false)?;
     let listener = listen(settings.port).await?;
     let port = listener.local_addr()?.port();
     let relay = Relay::start(settings, BridgeHome::Private).await?;
@@ -43,7 +43,7 @@ pub async fn serve(settings: Settings) -> Result<()> {
     tracing::info!("stopping; press Ctrl-C again to leave the clean-up to the next start");
     stopping.cancel();
     tokio::select! {
-        () = supervisor::stop_signal()? => {}
+        () = supervisor::stop_signal(false)? => {}
         () = relay.stop(GRACE) => drop(tokio::time::timeout(LAST_WRITES, server).await),
     }
     Ok(())

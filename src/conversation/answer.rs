@@ -16,8 +16,8 @@ pub struct Answer {
     /// All that the model wrote, also what was held back or cut off.
     pub bytes: usize,
     byte_limit: Option<usize>,
-    /// The message so far, when it has to be checked whole.
-    held: Option<String>,
+    /// The output so far, when its text has to be checked before the client sees any.
+    held: Option<Output>,
     client: mpsc::Sender<Event>,
     /// Room for the two closing events, however full the channel gets.
     closing: [OwnedPermit<Event>; 2],
@@ -31,7 +31,7 @@ impl Answer {
             output: Output::default(),
             bytes: 0,
             byte_limit: max_tokens.map(|tokens| (tokens as usize).saturating_mul(Usage::BYTES_PER_TOKEN)),
-            held: format.is_json().then(String::new),
+            held: format.is_json().then(Output::default),
             closing: [reserve()?, reserve()?],
             client,
         };
@@ -45,36 +45,44 @@ impl Answer {
 
     /// `Some` if the output limit is reached.
     pub fn write(&mut self, mut event: Event) -> Result<Option<Outcome>> {
-        let mut outcome = None;
-        if let Event::Text(delta) | Event::Reasoning(delta) = &mut event {
-            let room = self.byte_limit.map_or(usize::MAX, |limit| limit.saturating_sub(self.bytes));
-            self.bytes += delta.len();
-            if delta.len() > room {
-                delta.truncate(text::head(delta, room).len());
-                outcome = Some(Outcome::Incomplete);
-            }
-            if delta.is_empty() {
-                return Ok(outcome);
-            }
-        }
+        let room = self.byte_limit.map_or(usize::MAX, |limit| limit.saturating_sub(self.bytes));
+        let bytes = match &event {
+            Event::Text(delta) | Event::Reasoning(delta) => delta.len(),
+            Event::ToolCalls(calls) => calls.iter().map(|call| call.arguments.len()).sum(),
+            _ => 0,
+        };
+        self.bytes += bytes;
         if self.bytes > LARGEST_ANSWER {
             return Err(Code::RunFailed.because("The answer grew past 32 MB, so the run was stopped."));
         }
-        match (&mut self.held, event) {
-            (Some(held), Event::Text(delta)) => held.push_str(&delta),
-            // What came before a tool was a remark, not the answer.
-            (Some(held), Event::Activity(_) | Event::MessageEnd) => held.clear(),
-            (_, event) => self.pass_on(event)?,
+        let outcome = (bytes > room).then_some(Outcome::Incomplete);
+        match &mut event {
+            Event::Text(delta) | Event::Reasoning(delta) => {
+                delta.truncate(text::head(delta, room).len());
+                if delta.is_empty() {
+                    return Ok(outcome);
+                }
+            }
+            // Half a call is of no use.
+            _ if outcome.is_some() => return Ok(outcome),
+            _ => {}
+        }
+        if let Some(held) = &mut self.held {
+            held.add(&event);
+        }
+        if self.held.is_none() || !matches!(event, Event::Text(_)) {
+            self.pass_on(event)?;
         }
         Ok(outcome)
     }
 
-    /// The model has finished.
+    /// The model has finished. Its answer is its last message, unless reasoning has cut that in pieces.
     pub fn release(&mut self, format: &Format) -> Result<()> {
-        match self.held.take() {
-            Some(held) => self.pass_on(Event::Text(format.check(&held)?.to_owned())),
-            None => Ok(()),
-        }
+        let Some(held) = self.held.take() else { return Ok(()) };
+        let messages: Vec<_> = held.messages().collect();
+        let whole = messages.concat();
+        let json = format.check(messages.last().unwrap_or(&"".into())).map(str::to_owned);
+        self.pass_on(Event::Text(json.or_else(|failure| format.check(&whole).map(str::to_owned).map_err(|_| failure))?))
     }
 
     pub fn end(self, context: Option<Usage>, outcome: Outcome) {

@@ -32,7 +32,10 @@ fn repair_value(value: &mut Value, schemas: Vec<&Value>, root: &Value) {
     };
 
     make_whole(value);
-    if !fits(value) {
+    let is_listed = |schema: &&Value| {
+        schema.get("const") == Some(value) || schema["enum"].as_array().is_some_and(|listed| listed.contains(value))
+    };
+    if !fits(value) && !schemas.iter().any(is_listed) {
         let mut other_form = match &*value {
             Value::String(text) => serde_json::from_str(text).ok().filter(|parsed: &Value| !parsed.is_null()),
             Value::Number(_) | Value::Bool(_) => Some(Value::String(value.to_string())),
@@ -99,16 +102,17 @@ mod tests {
                 "either": {"type": ["string", "integer"]},
                 "ids": {"type": "array", "items": {"$ref": "#/$defs/id"}},
                 "wrong": {"type": "boolean"},
+                "listed": {"anyOf": [{"enum": [1, 2]}, {"type": "string"}]},
             },
         });
         let mut arguments = json!({
             "wait": 120000.0, "cell": 4.0, "count": "3", "either": "7", "ids": "[1, null]", "wrong": "maybe",
-            "undeclared": [2.0, 2.5, "1"],
+            "undeclared": [2.0, 2.5, "1"], "listed": 1,
         });
         repair(&mut arguments, &schema);
         assert_eq!(
             arguments.to_string(),
-            r#"{"wait":120000,"cell":"4","count":3,"either":"7","ids":["1",null],"wrong":"maybe","undeclared":[2,2.5,"1"]}"#
+            r#"{"wait":120000,"cell":"4","count":3,"either":"7","ids":["1",null],"wrong":"maybe","undeclared":[2,2.5,"1"],"listed":1}"#
         );
     }
 }

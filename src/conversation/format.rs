@@ -1,9 +1,14 @@
 //! Structured output. Cursor has none, so the model is asked for it and the answer is checked.
 
+use std::collections::HashSet;
+
 use serde::de::IgnoredAny;
 use serde_json::Value;
 
 use crate::failure::{Code, Failure, Result};
+
+const DEEPEST_SCHEMA: usize = 40;
+const MOST_REFERENCES: usize = 200;
 
 #[derive(Default)]
 pub enum Format {
@@ -19,6 +24,13 @@ pub enum Format {
 impl Format {
     /// References are followed only inside the schema: nothing is fetched.
     pub fn json_schema(schema: Value) -> Result<Self, String> {
+        // The validator recurses along both, so together they bound its stack.
+        let mut references = HashSet::new();
+        if depth(&schema, &mut references) > DEEPEST_SCHEMA || references.len() > MOST_REFERENCES {
+            return Err(format!(
+                "it nests deeper than {DEEPEST_SCHEMA} levels, or refers to more than {MOST_REFERENCES} definitions"
+            ));
+        }
         // A pattern must not be able to stall the gateway.
         let options = jsonschema::options()
             .with_pattern_options(jsonschema::PatternOptions::fancy_regex().backtrack_limit(100_000));
@@ -64,6 +76,17 @@ impl Format {
         }
         Ok(json)
     }
+}
+
+/// Also gathers the targets of its references.
+fn depth<'a>(schema: &'a Value, references: &mut HashSet<&'a str>) -> usize {
+    references.extend(["$ref", "$dynamicRef", "$recursiveRef"].into_iter().filter_map(|key| schema[key].as_str()));
+    let children = schema
+        .as_object()
+        .into_iter()
+        .flat_map(|fields| fields.values())
+        .chain(schema.as_array().into_iter().flatten());
+    children.map(|child| 1 + depth(child, references)).max().unwrap_or(0)
 }
 
 fn without_fence(answer: &str) -> &str {

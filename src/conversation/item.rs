@@ -95,8 +95,11 @@ impl Output {
         }
     }
 
+    pub fn messages(&self) -> impl DoubleEndedIterator<Item = Cow<'_, str>> {
+        self.items.iter().filter(|item| item.is_from(Role::Assistant)).map(Item::text)
+    }
+
     pub fn answer(&self) -> String {
-        let messages = self.items.iter().filter(|item| item.is_from(Role::Assistant));
-        messages.map(Item::text).collect::<Vec<_>>().join("\n\n")
+        self.messages().collect::<Vec<_>>().join("\n\n")
     }
 }

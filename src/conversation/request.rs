@@ -92,6 +92,7 @@ impl Conversations {
             _ => Toolbox::default(),
         };
 
+        refuse_empty(&request.items)?;
         let mut conversation = request.thread.clone();
         if let Some(id) = &request.previous_run {
             let (mut history, name) = self.history_of(id).await?;
@@ -101,7 +102,7 @@ impl Conversations {
         }
         // Cursor cannot be given reasoning back, and no client depends on that.
         request.items.retain(|item| !matches!(item, Item::Reasoning(_)));
-        check_items(&request.items, backend)?;
+        check_images(&request.items, backend)?;
 
         let preferences = self.runs.store.preferences().await?;
         let resolved = cursor.resolve(&request.model, &preferences.gateway_model).await?;
@@ -156,12 +157,16 @@ const STRICT_REFUSAL: &str = "This request declares tools, which the compat mode
     tool calls (it needs Cursor's SDK Bridge) or `codex-text` for an answer in text. Set the mode with RESPONSES_COMPAT, \
     or per request with the header x-relay-compat.";
 
-fn check_items(items: &[Item], backend: Backend) -> Result<()> {
+fn refuse_empty(items: &[Item]) -> Result<()> {
     if items.iter().all(|item| {
         matches!(item, Item::Message { .. }) && item.text().trim().is_empty() && item.images().next().is_none()
     }) {
         return Err(Failure::invalid("input", "there is nothing to answer. Send a message."));
     }
+    Ok(())
+}
+
+fn check_images(items: &[Item], backend: Backend) -> Result<()> {
     let newest_images = items.last().filter(|item| item.is_from(Role::User)).map_or(0, |item| item.images().count());
     if newest_images > Image::MOST_PER_PROMPT {
         let problem = format!(

@@ -107,7 +107,7 @@ impl Turn {
         let mut may_retry = true;
         loop {
             let began = Instant::now();
-            let claimed = self.usable_claim();
+            let claimed = self.usable_claim()?;
             let was_parked = claimed.is_some();
             let (mut session, mut upstream) = self.start(claimed, &slot).await?;
             let outcome = self.follow(&mut session, &mut upstream).await.unwrap_or_else(Outcome::from);
@@ -129,17 +129,20 @@ impl Turn {
         }
     }
 
-    fn usable_claim(&mut self) -> Option<Parked<Session>> {
-        let claimed = self.claimed.take()?;
-        let Session { agent, mark, held, .. } = &claimed.session;
-        let is_lost = agent.as_ref().is_none_or(|agent| agent.is_lost())
-            || held.as_ref().is_some_and(|held| held.outputs.is_closed());
+    fn usable_claim(&mut self) -> Result<Option<Parked<Session>>> {
+        let Some(mut claimed) = self.claimed.take() else { return Ok(None) };
+        let Session { agent, mark, held, .. } = &mut claimed.session;
+        let ended_run = held.as_mut().filter(|held| held.outputs.is_closed());
+        let is_lost = ended_run.is_some() || agent.as_ref().is_none_or(|agent| agent.is_lost());
+        if let Some(ended_run) = ended_run {
+            ended_run.read_last_words(&mut self.live)?;
+        }
         // Content that has learnt the agent's mark could pose as any role.
         if is_lost || mark.occurs_in(&self.script(claimed.position.length)) {
             self.live.run.details.continuation = Some(Continuation::RebuiltLostAgent);
-            return None;
+            return Ok(None);
         }
-        Some(claimed)
+        Ok(Some(claimed))
     }
 
     async fn start(&mut self, claimed: Option<Parked<Session>>, slot: &Slot) -> Result<(Session, Upstream)> {
@@ -239,53 +242,47 @@ impl Turn {
         }
     }
 
+    /// `Some` when the turn is over.
     fn take(&mut self, event: Event, session: &mut Session, upstream: &mut Upstream) -> Result<Option<Outcome>> {
-        match &event {
-            Event::Started { cursor_run_id } => {
-                upstream.has_started = true;
-                self.live.mark_started(cursor_run_id);
-                return Ok(None);
-            }
-            Event::Retry(why) => {
-                self.live.note(Level::Warn, "retry", why);
-                return Ok(None);
-            }
-            Event::Context(call) => {
-                session.gauge.measure(*call, &self.prepared.model);
-                return Ok(None);
-            }
-            Event::Usage(billed) => {
-                upstream.billed = Some(*billed);
-                return Ok(None);
-            }
-            Event::Ended(Outcome::Completed) => {
-                self.answer.release(&self.prepared.request.format)?;
-                return Ok(Some(Outcome::Completed));
-            }
-            Event::Ended(outcome) => return Ok(Some(outcome.clone())),
-            Event::Question(_) => return Ok(None),
-            Event::MessageEnd => {}
+        if matches!(event, Event::Text(_) | Event::Reasoning(_) | Event::ToolCalls(_)) {
+            self.has_produced = true;
+            session.gauge.model_spoke();
+            self.live.mark_first_token();
+        }
+        let redactor = &self.conversations.runs.redactor;
+        match event {
+            Event::Text(delta) => return self.answer.write(Event::Text(redactor.clean(delta))),
+            Event::Reasoning(delta) => return self.answer.write(Event::Reasoning(redactor.clean(delta))),
+            Event::MessageEnd => return self.answer.write(event),
+            Event::ToolCalls(calls) => return self.deliver_calls(upstream, calls).map(Some),
             Event::Activity(activity) => {
-                upstream.has_used_tools = true;
+                (self.has_produced, upstream.has_used_tools) = (true, true);
                 if !self.live.run.details.cursor_tools.contains(&activity.tool) {
-                    self.live.run.details.cursor_tools.push(activity.tool.clone());
                     self.live.note(
                         Level::Warn,
                         "cursor_tool",
                         format!("the agent used Cursor's own tool {}", activity.tool),
                     );
+                    self.live.run.details.cursor_tools.push(activity.tool);
                 }
+                return self.answer.write(Event::MessageEnd);
             }
-            Event::Text(_) | Event::Reasoning(_) | Event::ToolCalls(_) => {
-                session.gauge.model_spoke();
-                self.live.mark_first_token();
+            Event::Ended(outcome) => {
+                if outcome == Outcome::Completed {
+                    self.answer.release(&self.prepared.request.format)?;
+                }
+                return Ok(Some(outcome));
             }
+            Event::Started { cursor_run_id } => {
+                upstream.has_started = true;
+                self.live.mark_started(&cursor_run_id);
+            }
+            Event::Retry(why) => self.live.note(Level::Warn, "retry", why),
+            Event::Context(call) => session.gauge.measure(call, &self.prepared.model),
+            Event::Usage(billed) => upstream.billed = Some(billed),
+            Event::Question(_) => {}
         }
-        self.has_produced = true;
-        match event {
-            Event::ToolCalls(calls) => self.deliver_calls(upstream, calls).map(Some),
-            event => self.answer.write(event),
-        }
+        Ok(None)
     }
 
     fn deliver_calls(&mut self, upstream: &mut Upstream, new_calls: Vec<ToolCall>) -> Result<Outcome> {
@@ -295,10 +292,12 @@ impl Turn {
         let calls = std::iter::from_fn(|| upstream.undelivered.pop_front()).take(count);
         let calls: Vec<_> = calls.map(|call| self.prepared.toolbox.restore(call)).collect();
 
-        self.live.run.details.tool_calls = calls.iter().map(|call| text::excerpt(&call.name, 80)).collect();
-        self.live.note(Level::Info, "tool_calls", self.live.run.details.tool_calls.join(", "));
-        self.answer.bytes += calls.iter().map(|call| call.arguments.len()).sum::<usize>();
-        self.answer.write(Event::ToolCalls(calls))?;
+        let names: Vec<_> = calls.iter().map(|call| text::excerpt(&call.name, 80)).collect();
+        if let Some(cut_short) = self.answer.write(Event::ToolCalls(calls))? {
+            return Ok(cut_short);
+        }
+        self.live.note(Level::Info, "tool_calls", names.join(", "));
+        self.live.run.details.tool_calls = names;
         Ok(Outcome::Completed)
     }
 

@@ -12,8 +12,8 @@ use crate::clock;
 use crate::cursor::cloud::Cloud;
 use crate::cursor::local::{self, ToolOutput};
 use crate::cursor::{Backend, Prompt, fake};
-use crate::event::{Event, ToolCall, Usage};
-use crate::failure::Result;
+use crate::event::{Event, Outcome, ToolCall, Usage};
+use crate::failure::{Code, Result};
 use crate::model::Model;
 use crate::runs::{LiveRun, Runs, Slot};
 use crate::store::{self, Level};
@@ -45,6 +45,22 @@ pub struct Upstream {
     /// It has made more than one model call.
     pub has_used_tools: bool,
     pub has_started: bool,
+}
+
+impl Upstream {
+    /// For a run that ended while it was held. Its bill still counts, and a forbidden tool must not go unreported.
+    pub fn read_last_words(&mut self, live: &mut LiveRun) -> Result<()> {
+        while let Ok(event) = self.events.try_recv() {
+            match event {
+                Event::Usage(billed) => drop(live.batch.bill(&self.id, &billed)),
+                Event::Ended(Outcome::Failed(failure)) if failure.code == Code::ToolRestrictionIgnored => {
+                    return Err(failure);
+                }
+                _ => {}
+            }
+        }
+        Ok(())
+    }
 }
 
 pub struct Launch<'a> {

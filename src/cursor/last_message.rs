@@ -5,34 +5,38 @@ use crate::event::Event;
 #[derive(Default)]
 pub struct LastMessage {
     streamed: String,
-    /// A tool call has followed it.
-    is_closed: bool,
+    /// Where Cursor's last message may begin: after the last tool call, or after any reasoning since.
+    starts: Vec<usize>,
+    is_in_text: bool,
 }
 
 impl LastMessage {
     pub fn observe(&mut self, event: &Event) {
         match event {
-            Event::Text(text) if std::mem::take(&mut self.is_closed) => self.streamed.clone_from(text),
-            Event::Text(text) => self.streamed.push_str(text),
-            Event::Activity(_) | Event::ToolCalls(_) => self.is_closed = true,
+            Event::Text(text) => {
+                if !std::mem::replace(&mut self.is_in_text, true) {
+                    self.starts.push(self.streamed.len());
+                }
+                self.streamed.push_str(text);
+            }
+            Event::Reasoning(_) => self.is_in_text = false,
+            Event::Activity(_) | Event::ToolCalls(_) => (self.is_in_text, self.starts) = (false, Vec::new()),
             _ => {}
         }
     }
 
     /// What `result` holds that was not streamed. `has_gap` says that the stream was cut for good.
     pub fn rest(&self, result: &str, has_gap: bool) -> Vec<Event> {
-        let streamed = self.streamed.trim();
-        if streamed.ends_with(result.trim()) {
+        if self.streamed.trim_end().ends_with(result.trim()) {
             return Vec::new();
         }
-        let whole = Event::Text(result.to_owned());
-        let continuation =
-            result.strip_prefix(&self.streamed).or_else(|| result.strip_prefix(self.streamed.trim_start()));
-        match continuation {
-            _ if self.is_closed && (has_gap || streamed.is_empty() || !result.contains(streamed)) => vec![whole],
-            Some(rest) if !self.is_closed => vec![Event::Text(rest.to_owned())],
-            _ if has_gap => vec![Event::MessageEnd, whole],
-            _ => Vec::new(),
+        let mut openings = self.starts.iter().map(|start| &self.streamed[*start..]);
+        match openings
+            .find_map(|opening| result.strip_prefix(opening).or_else(|| result.strip_prefix(opening.trim_start())))
+        {
+            Some(rest) => vec![Event::Text(rest.to_owned())],
+            None if has_gap || self.starts.is_empty() => vec![Event::MessageEnd, Event::Text(result.to_owned())],
+            None => Vec::new(),
         }
     }
 }
@@ -41,14 +45,14 @@ impl LastMessage {
 mod tests {
     use super::*;
 
-    /// `|` stands for a tool call in `streamed`, and for a gap in the answer.
+    /// `|` stands for a tool call in `streamed` and for the end of a message in the answer, `?` for reasoning.
     fn rest(streamed: &[&str], result: &str, has_gap: bool) -> String {
         let mut message = LastMessage::default();
         for piece in streamed {
-            message.observe(&if *piece == "|" {
-                Event::Activity(Box::default())
-            } else {
-                Event::Text((*piece).into())
+            message.observe(&match *piece {
+                "|" => Event::Activity(Box::default()),
+                "?" => Event::Reasoning("hm".into()),
+                text => Event::Text(text.into()),
             });
         }
         let show = |event| if let Event::Text(text) = event { text } else { "|".to_owned() };
@@ -62,13 +66,14 @@ mod tests {
         assert_eq!(rest(&["look", "|", "hi", "|"], "hi", false), "");
         assert_eq!(rest(&["h", "|", "i"], "hi", false), "");
         assert_eq!(rest(&["hi"], "", false), "");
+        assert_eq!(rest(&["Hm.", "?", "One."], "One. Two.", true), " Two.");
     }
 
     #[test]
     fn missing_text_is_supplied() {
-        assert_eq!(rest(&[], "hi", false), "hi");
+        assert_eq!(rest(&[], "hi", false), "|hi");
         assert_eq!(rest(&["\nh"], "hi", true), "i");
-        assert_eq!(rest(&["OK", "|"], "OK, done", true), "OK, done");
+        assert_eq!(rest(&["OK", "|"], "OK, done", true), "|OK, done");
         assert_eq!(rest(&["Let me lo"], "Done", true), "|Done");
     }
 }

@@ -211,6 +211,23 @@ impl Cursor {
     }
 }
 
+/// Cursor's own words for a failure of this kind, between what it means and what to do.
+fn refusal(code: Code, said: &str) -> Failure {
+    let meaning = match code {
+        Code::InvalidCursorApiKey => "Cursor refused CURSOR_API_KEY",
+        Code::CursorForbidden => "Cursor does not allow this for the account",
+        Code::UsageLimitExceeded => "The Cursor plan is used up",
+        Code::RateLimitExceeded => "Cursor's rate limit is reached",
+        Code::AgentLimitReached => "The account has too many cloud agents",
+        Code::ModelNotFound => "Cursor refused the model",
+        Code::CursorRejected => "Cursor refused the request",
+        Code::CursorUnreachable => "No answer from Cursor",
+        Code::AgentFailed => "The agent or its bridge has stopped working",
+        _ => "Cursor failed",
+    };
+    code.because(format!("{meaning}: {}. {}", said.trim_end_matches('.'), code.advice()))
+}
+
 /// Why a run ended in an error. Cursor often gives no cause.
 fn run_failure(cause: Option<&str>, redactor: &Redactor) -> Failure {
     let cause = cause.map(|cause| text::excerpt(&redactor.clean(cause), 600)).filter(|cause| !cause.is_empty());

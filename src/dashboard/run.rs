@@ -134,8 +134,11 @@ pub async fn undo(
 }
 
 impl RunPage {
-    fn has_changes(&self, observed: bool) -> bool {
-        self.evidence.iter().flat_map(|evidence| &evidence.changes).any(|change| change.observed == observed)
+    fn has_changes(&self, agents_alone: bool) -> bool {
+        self.evidence
+            .iter()
+            .flat_map(|evidence| &evidence.changes)
+            .any(|change| change.is_agents_alone() == agents_alone)
     }
 }
 

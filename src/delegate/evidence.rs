@@ -1,6 +1,6 @@
 //! What a delegated turn did, as opposed to what it says it did. The store keeps this as JSON.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::ffi::OsString;
 use std::path::Path;
 
@@ -29,6 +29,8 @@ pub struct Change {
     pub kind: ChangeKind,
     /// A tool event named it. A snapshot alone cannot tell the agent's shell from the user.
     pub observed: bool,
+    /// Something else wrote to it after the last tool did: a shell command, or the user.
+    pub changed_again: bool,
     pub before: Before,
     pub after: Option<Version>,
     /// `None` unless both sides are text that we have.
@@ -53,6 +55,12 @@ pub enum Before {
     Was(Version),
     /// An ignored file that had been written by the time we heard of it.
     Unknown,
+}
+
+impl From<Option<Version>> for Before {
+    fn from(version: Option<Version>) -> Self {
+        version.map_or(Self::Absent, Self::Was)
+    }
 }
 
 #[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]
@@ -89,6 +97,11 @@ impl Change {
         self.raw_path.as_ref().map_or(Path::new(&self.path), Path::new)
     }
 
+    /// Whether all of the change is certainly the agent's.
+    pub fn is_agents_alone(&self) -> bool {
+        self.observed && !self.changed_again
+    }
+
     pub fn attribution(&self) -> &'static str {
         if self.observed { "observed" } else { "unattributed" }
     }
@@ -121,7 +134,7 @@ impl Evidence {
             }
         };
         let mut listed: Vec<_> = self.changes.iter().map(list).collect();
-        let moved: std::collections::HashSet<_> = listed.iter().filter_map(|entry| entry.renamed_from).collect();
+        let moved: HashSet<_> = listed.iter().filter_map(|entry| entry.renamed_from).collect();
         listed.retain(|entry| !moved.contains(entry.change.path.as_str()));
         listed
     }

@@ -3,11 +3,13 @@
 //! A [`worker`] job and a [`session`]'s turn are both a [`turn::Turn`]: a run that is watched,
 //! with a snapshot of the workspace before and after.
 
+mod bounds;
 pub mod evidence;
 mod scope;
 pub mod session;
 mod snapshot;
 pub mod subagents;
+mod tally;
 mod turn;
 pub mod undo;
 mod witness;
@@ -15,6 +17,7 @@ pub mod worker;
 mod workspace;
 
 use std::collections::HashMap;
+use std::path::Path;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
@@ -24,15 +27,18 @@ use tokio::time::{sleep, timeout};
 
 pub use turn::Progress;
 
+use crate::clock::Millis;
 use crate::config::Settings;
-use crate::conversation::{Item, Output, Role};
+use crate::conversation::Output;
 use crate::event::Usage;
 use crate::failure::{Code, Result};
 use crate::runs::Runs;
 use crate::store::{Kind, Part, Run};
 use crate::text;
 use evidence::Evidence;
+use scope::Scope;
 
+const EXCERPT_BYTES: usize = 512;
 /// How often a turn of another process is looked at.
 const POLL: Duration = Duration::from_millis(100);
 
@@ -83,13 +89,7 @@ impl Delegation {
         let mut output = Output::default();
         output.items = store.part(id, Part::Output).await?;
         let answer = match kind {
-            Kind::Worker => output
-                .items
-                .iter()
-                .rfind(|item| item.is_from(Role::Assistant))
-                .map(Item::text)
-                .unwrap_or_default()
-                .into_owned(),
+            Kind::Worker => output.messages().next_back().unwrap_or_default().into_owned(),
             _ => output.answer(),
         };
         let answer_sha256 = text::join(Sha256::digest(&answer).iter().map(|byte| format!("{byte:02x}")), "");
@@ -103,7 +103,10 @@ impl Delegation {
 
     /// `None` for a turn that has ended, or is another process's.
     pub fn progress(&self, id: &str) -> Option<Progress> {
-        locked(&self.active).get(id).map(|progress| progress.borrow().clone())
+        let mut progress = locked(&self.active).get(id)?.borrow().clone();
+        // Cut only now: a secret that is cut in two is no longer recognised.
+        progress.excerpt = text::tail(&self.runs.redactor.clean(progress.excerpt), EXCERPT_BYTES).to_owned();
+        Some(progress)
     }
 
     /// Returns when the turn has ended or needs an answer, or else after `patience`.
@@ -121,6 +124,13 @@ impl Delegation {
             }
         };
         timeout(patience, settled).await.ok();
+    }
+
+    /// The writing jobs of any process that have not ended, or ended after `moment`.
+    async fn writers(&self, moment: Millis) -> Result<Vec<(String, Scope)>> {
+        let writer =
+            |run: Run| Some((run.id, Scope::new(Path::new(&run.details.cwd?), Some(&run.details.scope?)).ok()?));
+        Ok(self.runs.store.jobs_going_after(moment).await?.into_iter().filter_map(writer).collect())
     }
 
     /// Returns once the turn has stopped and its changes are known.

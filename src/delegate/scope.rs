@@ -42,7 +42,9 @@ impl Scope {
             let refuse = |why: &str| {
                 Code::ScopeRejected.because(format!("`{given}` in `allowed_files` {why}.")).at("allowed_files")
             };
-            let resolved = files::resolve(&root.join(given));
+            // A glob that ends in a slash names folders, and so all that is in them.
+            let contents = if given.contains('*') && given.ends_with('/') { ANY_DEPTH } else { "" };
+            let resolved = files::resolve(&root.join(given).join(contents));
             let written = files::show(resolved.strip_prefix(root).map_err(|_| refuse("lies outside `cwd`"))?);
             if given.starts_with('!') {
                 return Err(refuse("is an exclusion, and only what is allowed can be listed"));
@@ -140,6 +142,12 @@ impl Piece {
 
 /// `meets[i][j]` says whether `a[i..]` and `b[j..]` have a path in common.
 fn shapes_meet(a: &[Piece], b: &[Piece]) -> bool {
+    // Most pairs part ways at a plain name, which spares the table.
+    let mut level_pairs =
+        a.iter().zip(b).take_while(|pair| !matches!(pair, (Piece::AnyDepth, _) | (_, Piece::AnyDepth)));
+    if level_pairs.any(|(ours, theirs)| !ours.could_equal(theirs)) {
+        return false;
+    }
     let mut meets = vec![vec![false; b.len() + 2]; a.len() + 2];
     for i in (0..=a.len()).rev() {
         for j in (0..=b.len()).rev() {
@@ -173,6 +181,7 @@ mod tests {
             ("src/*.rs", "src/a/b.rs", false),
             ("**/*.md", "README.md", true),
             ("app/[id]", "app/[id]/page.tsx", true),
+            ("p/*/src/", "p/a/src/deep/f", true),
             (".", "anything", true),
         ] {
             assert_eq!(scope(entry).contains(&Path::new("/no/project").join(path)), expected, "{entry} {path}");

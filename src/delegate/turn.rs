@@ -1,6 +1,5 @@
 //! One stretch of delegated work: watch it, keep it within its bounds, and record what it did.
 
-use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
@@ -8,30 +7,24 @@ use std::time::{Duration, SystemTime};
 use tokio::sync::{mpsc, watch};
 use tokio::time::{MissedTickBehavior, interval, sleep};
 
+use super::bounds::Bounds;
 use super::evidence::{self, Evidence};
-use super::scope::Scope;
 use super::snapshot::Camera;
+use super::tally::Findings;
 use super::witness::Witness;
 use super::{Delegation, locked, off_thread};
 use crate::conversation::{Item, Output, Role};
 use crate::event::{Action, Activity, Event, Outcome, Question, Usage};
-use crate::failure::{Code, Failure, Result};
+use crate::failure::{Code, Result};
 use crate::runs::LiveRun;
-use crate::store::{Kind, Level, Part, Run, RunFilter, Status};
+use crate::store::{Level, Part, Status};
 use crate::{files, text};
 
 /// How long an agent gets to stop, before its changes are taken stock of regardless.
 pub const STOP_PATIENCE: Duration = Duration::from_secs(8);
 const SAVE_PROGRESS_EVERY: Duration = Duration::from_millis(300);
-const EXCERPT_BYTES: usize = 512;
+const RECENT_BYTES: usize = 2 * super::EXCERPT_BYTES;
 const MOST_PENDING: usize = 8;
-
-pub enum Bounds {
-    Within(Scope),
-    NoWrites,
-    /// A person approves as the turn goes.
-    Open,
-}
 
 #[derive(Clone, Default)]
 pub struct Progress {
@@ -58,16 +51,15 @@ pub struct Turn {
     pub usage: Option<Usage>,
     /// The agent has said or done something, so the turn cannot be tried again.
     pub has_produced: bool,
+    pub has_used_shell: bool,
     delegation: Arc<Delegation>,
     root: PathBuf,
     bounds: Bounds,
     longest_answer: usize,
     witness: Option<Witness>,
     output: Output,
-    answer_bytes: usize,
     /// The calls under way, with the number of deeds before each.
     open_calls: Vec<(String, usize)>,
-    trespasses: BTreeSet<String>,
 }
 
 impl Turn {
@@ -82,7 +74,7 @@ impl Turn {
         live.keep(Part::Input, &[Item::said(Role::User, prompt)]);
         let (progress, watcher) = watch::channel(Progress::default());
         locked(&delegation.active).insert(live.run.id.clone(), watcher);
-        let (deeds, output, open_calls, trespasses) = Default::default();
+        let (deeds, output, open_calls) = Default::default();
         let (delegation, root) = (delegation.clone(), root.to_owned());
         Self {
             live,
@@ -90,15 +82,14 @@ impl Turn {
             deeds,
             usage: None,
             has_produced: false,
+            has_used_shell: false,
             delegation,
             root,
             bounds,
             longest_answer,
             witness: None,
             output,
-            answer_bytes: 0,
             open_calls,
-            trespasses,
         }
     }
 
@@ -173,36 +164,16 @@ impl Turn {
         self.live.save_progress().await;
     }
 
-    fn take(&mut self, mut event: Event) -> Result<()> {
-        let mut is_too_long = false;
-        if let Event::Text(delta) | Event::Reasoning(delta) = &mut event {
+    fn take(&mut self, event: Event) -> Result<()> {
+        if matches!(event, Event::Text(_) | Event::Reasoning(_)) {
             self.has_produced = true;
             self.live.mark_first_token();
-            is_too_long = delta.len() > self.longest_answer - self.answer_bytes;
-            delta.truncate(text::head(delta, self.longest_answer - self.answer_bytes).len());
         }
         match event {
             Event::Started { cursor_run_id } => self.live.mark_started(&cursor_run_id),
             Event::MessageEnd => self.output.add(&event),
             Event::Usage(usage) => self.usage = Some(usage),
-            Event::Text(ref delta) => {
-                self.answer_bytes += delta.len();
-                self.output.add(&event);
-                // Nobody waits for this, so nobody is woken.
-                self.progress.send_if_modified(|progress| {
-                    progress.excerpt =
-                        text::tail(&(progress.excerpt.clone() + text::tail(delta, EXCERPT_BYTES)), EXCERPT_BYTES)
-                            .to_owned();
-                    progress.answer_bytes = self.answer_bytes;
-                    false
-                });
-                if is_too_long {
-                    return Err(Code::TerminalResultLimit.because(format!(
-                        "The answer grew past {} MiB, so the turn was stopped.",
-                        self.longest_answer >> 20
-                    )));
-                }
-            }
+            Event::Text(delta) => self.take_text(&delta)?,
             Event::Activity(ref activity) => {
                 self.output.add(&event);
                 self.take_activity((**activity).clone())?;
@@ -218,8 +189,27 @@ impl Turn {
         Ok(())
     }
 
+    fn take_text(&mut self, delta: &str) -> Result<()> {
+        let fitting = text::head(delta, self.longest_answer - self.answer_bytes());
+        self.output.add(&Event::Text(fitting.to_owned()));
+        // Nobody waits for this, so nobody is woken.
+        self.progress.send_if_modified(|progress| {
+            progress.excerpt =
+                text::tail(&(progress.excerpt.clone() + text::tail(fitting, RECENT_BYTES)), RECENT_BYTES).to_owned();
+            progress.answer_bytes += fitting.len();
+            false
+        });
+        if fitting.len() < delta.len() {
+            let mebibytes = self.longest_answer >> 20;
+            return Err(Code::TerminalResultLimit
+                .because(format!("The answer grew past {mebibytes} MiB, so the turn was stopped.")));
+        }
+        Ok(())
+    }
+
     fn take_activity(&mut self, Activity { call_id, tool, finished, action }: Activity) -> Result<()> {
         self.has_produced = true;
+        self.has_used_shell |= matches!(action, Action::Shell { .. });
         if !self.open_calls.iter().any(|(open, _)| *open == call_id) {
             self.open_calls.push((call_id.clone(), self.deeds.len()));
         }
@@ -247,86 +237,51 @@ impl Turn {
         verdict
     }
 
-    /// There is no hook before an edit, so this detects and does not prevent.
     fn judge_write(&mut self, paths: &[PathBuf], tool: &str, finished: bool) -> Result<()> {
         let Some(witness) = &mut self.witness else { return Ok(()) };
+        // An edit goes through a link, and a deletion removes the link itself.
+        let is_deletion = tool == "delete";
+        let resolve = if is_deletion { files::resolve_parent } else { files::resolve };
         let mut verdict = Ok(());
-        for path in paths {
-            // An edit goes through a link, and a deletion removes the link itself.
-            let path = if tool == "delete" {
-                files::resolve_parent(&self.root.join(path))
-            } else {
-                files::resolve(&self.root.join(path))
-            };
-            witness.hear_of(&path);
-            let shown = evidence::shown(&self.root, &path);
-            match &self.bounds {
-                Bounds::Within(scope) if !scope.contains(&path) => {
-                    verdict = Err(Code::ScopeViolation
-                        .because(format!("The agent went to change {shown}, outside its scope, and was stopped.")));
-                    self.trespasses.insert(shown);
-                }
-                // An edit that a rule denied is reported as completed too.
-                Bounds::NoWrites if finished && witness.has_changed(&path) => {
-                    verdict = Err(wrote_when_read_only(&shown))
-                }
-                _ => {}
-            }
+        for path in paths.iter().map(|path| resolve(&self.root.join(path))) {
+            let has_changed_it = witness.hear_of(&path, is_deletion, finished);
+            verdict = verdict.and(self.bounds.judge_write(&self.root, &path, has_changed_it));
         }
         verdict
     }
 
-    /// Compares the workspace with its snapshot. A violation found only now overrules `outcome`.
-    pub async fn take_stock(&mut self, outcome: &mut Outcome) -> Evidence {
-        let Some(witness) = self.witness.take() else { return Evidence::default() };
-        let others = self.delegation.writers_since(&self.live.run).await.unwrap_or_default();
-        let findings =
-            match off_thread(move || witness.conclude(|path| others.iter().any(|(_, scope)| scope.contains(path))))
-                .await
-            {
-                Ok(findings) => findings,
-                Err(failure) => {
-                    let notes = vec![format!("The changed files are not known. {failure}")];
-                    if *outcome == Outcome::Completed {
-                        *outcome = Outcome::Failed(failure);
-                    }
-                    return Evidence { notes, ..Evidence::default() };
+    /// Compares the workspace with its snapshot. A problem found only now overrules a completed `outcome`.
+    /// Also returns when each file was last written.
+    pub async fn take_stock(&mut self, outcome: &mut Outcome) -> (Evidence, Vec<SystemTime>) {
+        let (mut evidence, mut writes) = (Evidence::default(), Vec::new());
+        let problem = match self.findings().await {
+            Ok(findings) => {
+                self.live.batch.keep_originals(&self.live.run.id, findings.originals);
+                let (out_of_scope, violation) = self.bounds.judge_changes(&self.root, &findings.changes);
+                if findings.changes.iter().any(|change| !change.observed) {
+                    evidence.notes.push(
+                        "An unattributed change was made by a shell command, or by the user meanwhile.".to_owned(),
+                    );
                 }
-            };
-        self.live.batch.keep_originals(&self.live.run.id, findings.originals);
+                (evidence.changes, evidence.out_of_scope, writes) = (findings.changes, out_of_scope, findings.writes);
+                violation
+            }
+            Err(failure) => {
+                evidence.notes.push(format!("The changed files are not known. {failure}"));
+                Some(failure)
+            }
+        };
+        if let Some(problem) = problem.filter(|_| *outcome == Outcome::Completed) {
+            *outcome = Outcome::Failed(problem);
+        }
+        (evidence, writes)
+    }
 
-        let mut violation = None;
-        match &self.bounds {
-            Bounds::Within(scope) => {
-                let strays =
-                    findings.changes.iter().filter(|change| !scope.contains(&self.root.join(change.exact_path())));
-                self.trespasses.extend(strays.map(|change| change.path.clone()));
-                violation = self
-                    .trespasses
-                    .first()
-                    .map(|path| Code::ScopeViolation.because(format!("{path} changed, outside the job's scope.")));
-            }
-            Bounds::NoWrites => {
-                violation = findings
-                    .changes
-                    .iter()
-                    .find(|change| change.observed)
-                    .map(|change| wrote_when_read_only(&change.path))
-            }
-            Bounds::Open => {}
-        }
-        if let Some(violation) = violation.filter(|_| *outcome == Outcome::Completed) {
-            *outcome = Outcome::Failed(violation);
-        }
-        let has_unattributed = findings.changes.iter().any(|change| !change.observed);
-        let note = has_unattributed
-            .then(|| "An unattributed change was made by a shell command, or by the user meanwhile.".to_owned());
-        Evidence {
-            changes: findings.changes,
-            out_of_scope: Vec::from_iter(std::mem::take(&mut self.trespasses)),
-            checks: Vec::new(),
-            notes: note.into_iter().collect(),
-        }
+    async fn findings(&mut self) -> Result<Findings> {
+        let Some(witness) = self.witness.take() else { return Ok(Findings::default()) };
+        let mut others = self.delegation.writers(self.live.run.created_at).await?;
+        others.retain(|(id, _)| *id != self.live.run.id);
+        off_thread(move || witness.conclude(|path| others.iter().any(|(_, scope)| scope.contains(path)))).await
     }
 
     /// Whoever waits for the turn is woken when it is dropped, and then finds it on record.
@@ -338,7 +293,7 @@ impl Turn {
     }
 
     pub fn answer_bytes(&self) -> usize {
-        self.answer_bytes
+        self.progress.borrow().answer_bytes
     }
 
     fn clean_excerpt(&self, text: &str) -> String {
@@ -349,29 +304,5 @@ impl Turn {
 impl Drop for Turn {
     fn drop(&mut self) {
         locked(&self.delegation.active).remove(&self.live.run.id);
-    }
-}
-
-fn wrote_when_read_only(path: &str) -> Failure {
-    Code::ReadOnlyViolation.because(format!("The agent changed {path}, although it was only to read."))
-}
-
-impl Delegation {
-    /// The other writing jobs, of any process, that have been going at any time since `run` began.
-    pub(super) async fn writers_since(&self, run: &Run) -> Result<Vec<(String, Scope)>> {
-        let mut writers = self.writers(run.created_at).await?;
-        writers.retain(|(id, _)| *id != run.id);
-        Ok(writers)
-    }
-
-    /// The writing jobs that have not ended, or ended after `moment`.
-    pub(super) async fn writers(&self, moment: crate::clock::Millis) -> Result<Vec<(String, Scope)>> {
-        let jobs = |statuses| RunFilter { kind: Some(Kind::Worker), statuses, ..RunFilter::default() };
-        let mut found = self.runs.store.runs(&jobs(Status::LIVE.into()), 1000).await?.runs;
-        found.extend(self.runs.store.runs(&jobs(Vec::new()), 100).await?.runs);
-        let runs = found.into_iter().map(|found| found.run).filter(|run| run.ended_at.is_none_or(|end| end > moment));
-        Ok(runs
-            .filter_map(|run| Some((run.id, Scope::new(Path::new(&run.details.cwd?), Some(&run.details.scope?)).ok()?)))
-            .collect())
     }
 }

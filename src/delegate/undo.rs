@@ -24,7 +24,7 @@ pub enum Fate {
     Reverted,
     #[strum(to_string = "already as it was")]
     AlreadyReverted,
-    #[strum(to_string = "left alone, as it may be your own change (--all reverts it)")]
+    #[strum(to_string = "left alone, as it may hold your own change (--all reverts it)")]
     Unattributed,
     #[strum(to_string = "refused: {0}")]
     Refused(String),
@@ -54,17 +54,17 @@ impl Delegation {
         evidence.changes.sort_by_key(|change| change.before != Before::Absent);
         let mut files = Vec::new();
         for change in evidence.changes {
+            if !all && !change.is_agents_alone() {
+                files.push((change.path, Fate::Unattributed));
+                continue;
+            }
             let original = match change.before {
-                Before::Was(version) if all || change.observed => store.original(id, &version.digest).await?,
+                Before::Was(version) => store.original(id, &version.digest).await?,
                 _ => None,
             };
             let (camera, saved_in) = (camera.clone(), saved_in.clone());
             let undo_one = move || {
-                let fate = if all || change.observed {
-                    revert(&camera, &change, original, &saved_in)
-                } else {
-                    Ok(Fate::Unattributed)
-                };
+                let fate = revert(&camera, &change, original, &saved_in);
                 Ok((change.path, fate.unwrap_or_else(|error| Fate::Refused(error.to_string()))))
             };
             files.push(off_thread(undo_one).await?);
@@ -85,7 +85,7 @@ fn revert(camera: &Camera, change: &Change, original: Option<Vec<u8>>, saved_in:
         return refused("its folder has become a link");
     }
     let current = camera.look(&path).map(|(version, _)| version);
-    if change.before == current.map_or(Before::Absent, Before::Was) {
+    if change.before == current.into() {
         return Ok(Fate::AlreadyReverted);
     }
     if current != change.after {
@@ -95,7 +95,9 @@ fn revert(camera: &Camera, change: &Change, original: Option<Vec<u8>>, saved_in:
         (Before::Absent, _) => None,
         (Before::Was(version), Some(content)) => Some((version, content)),
         (Before::Was(_), None) => return refused("its earlier content was not kept"),
-        (Before::Unknown, _) => return refused("git ignores it, and it was written before we could see what it held"),
+        (Before::Unknown, _) => {
+            return refused("we did not see what it held before, as git ignored it or it came from elsewhere");
+        }
     };
 
     if let Some(current) = current {

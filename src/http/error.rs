@@ -44,6 +44,7 @@ pub fn status(code: Code) -> StatusCode {
         | Code::ReadOnlyViolation
         | Code::CliFailed
         | Code::TimedOut
+        | Code::ModeTimeout
         | Code::TerminalResultLimit
         | Code::ToolRestrictionIgnored => StatusCode::BAD_GATEWAY,
         Code::MissingCursorApiKey

@@ -109,7 +109,12 @@ impl ServerHandler for Server {
         let (result, redactor) = match self.relay.clone() {
             Ok(relay) => {
                 let redactor = relay.settings.redactor();
-                let call = Call { relay, host, max_wait: self.max_wait, waiters: self.waiters.clone() };
+                let call = Call {
+                    relay,
+                    host,
+                    deadline: tokio::time::Instant::now() + self.max_wait,
+                    waiters: self.waiters.clone(),
+                };
                 (tool.call(call, request.arguments.unwrap_or_default()).await, redactor)
             }
             Err(failure) => (Err(failure), Default::default()),

@@ -152,5 +152,6 @@ fn with_settings(reply: Reply, session: &Session) -> Reply {
         "model": model.map(|model| &model.id),
         "effort": model.and_then(|model| model.effort()),
         "fast": model.map(|model| model.is_fast()),
+        "optimize_for": model.and_then(|model| model.params.iter().find(|param| param.id == "optimize_for")).map(|param| &param.value),
     }))
 }

@@ -44,7 +44,8 @@ pub struct Tool {
 pub struct Call {
     pub relay: Arc<Relay>,
     pub host: RequestContext<RoleServer>,
-    pub max_wait: Duration,
+    /// `--max-wait` after the call came in.
+    pub deadline: Instant,
     pub waiters: Arc<Semaphore>,
 }
 
@@ -124,7 +125,9 @@ impl Call {
     /// `false` if the host has cancelled the call.
     pub async fn wait_for(&self, ids: &[&str], patience: Duration) -> bool {
         let delegation = &self.relay.delegation;
-        let waits = ids.iter().map(|id| delegation.wait(id, patience.min(self.max_wait)));
+        let waits = ids
+            .iter()
+            .map(|id| delegation.wait(id, patience.min(self.deadline.saturating_duration_since(Instant::now()))));
         tokio::select! {
             biased;
             () = self.host.ct.cancelled() => false,

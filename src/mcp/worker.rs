@@ -106,7 +106,7 @@ async fn follow_up(call: Call, FollowUp { job_id, prompt }: FollowUp) -> Result<
 async fn see_through(call: &Call, jobs: &[Started]) -> Result<Vec<Reply>> {
     let delegation = &call.relay.delegation;
     let awaited: Vec<_> = jobs.iter().filter(|job| !job.is_background).map(|job| job.job_id.as_str()).collect();
-    if !call.wait_for(&awaited, call.max_wait).await {
+    if !call.wait_for(&awaited, Duration::MAX).await {
         futures_util::future::join_all(jobs.iter().map(|job| delegation.cancel(&job.job_id, Kind::Worker))).await;
     }
     let mut replies = Vec::new();

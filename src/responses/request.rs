@@ -17,6 +17,7 @@ use crate::model::{Effort, Wish};
 use crate::text;
 
 const MOST_IGNORED: usize = 32;
+const MOST_VALUES: usize = 500_000;
 /// A response's own field for the `text.format` that was asked for.
 pub const FORMAT_AS_SENT: &str = "relay_format";
 
@@ -133,6 +134,9 @@ fn decode(body: &[u8]) -> Result<Body> {
     if !body.trim_ascii_start().starts_with(b"{") {
         return Err(Code::InvalidRequest.because("The body must be a JSON object, such as {\"input\": \"Hello\"}."));
     }
+    if has_too_many_values(body) {
+        return Err(Code::RequestTooLarge.because("The body holds more than 500,000 JSON values. Send less history."));
+    }
     serde_json::from_slice(body).map_err(|error| {
         let problem = text::excerpt(&error.to_string(), 300);
         // Tracking the path is slow, so only a body that has failed is read that way.
@@ -143,6 +147,21 @@ fn decode(body: &[u8]) -> Result<Body> {
             _ => Code::InvalidRequest.because(format!("The body is not valid JSON: {problem}")),
         }
     })
+}
+
+/// A value costs a hundred times its two bytes once it is parsed, so the size of the body is no bound on memory.
+fn has_too_many_values(body: &[u8]) -> bool {
+    // Most bodies are cleared without looking at where their strings are.
+    if memchr::memchr3_iter(b',', b'[', b'{', body).nth(MOST_VALUES).is_none() {
+        return false;
+    }
+    let (mut in_string, mut is_escaped) = (false, false);
+    let starts_value = |byte: &&u8| {
+        in_string ^= **byte == b'"' && !is_escaped;
+        is_escaped = **byte == b'\\' && !is_escaped;
+        !in_string && b",[{".contains(byte)
+    };
+    body.iter().filter(starts_value).nth(MOST_VALUES).is_some()
 }
 
 impl Body {

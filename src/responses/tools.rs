@@ -11,8 +11,16 @@ use crate::conversation::{Tool, ToolInput};
 use crate::failure::{Failure, Result};
 
 /// Without these the answer would be made up, so they are not among the harmless ones to ignore.
-const HOSTED_TOOLS_TO_REFUSE: [&str; 5] =
-    ["file_search", "code_interpreter", "mcp", "computer_use_preview", "computer"];
+const HOSTED_TOOLS_TO_REFUSE: [&str; 8] = [
+    "file_search",
+    "code_interpreter",
+    "mcp",
+    "computer_use_preview",
+    "computer",
+    "shell",
+    "local_shell",
+    "apply_patch",
+];
 const MOST_TOOLS: usize = 2000;
 
 #[derive(Deserialize)]
@@ -68,7 +76,8 @@ fn client_tool(wire: WireTool, place: &str, ignored: &mut Ignored) -> Result<Opt
         }
         "custom" => ToolInput::Freeform { grammar: wire.format.and_then(|format| format.definition) },
         hosted if HOSTED_TOOLS_TO_REFUSE.contains(&hosted) => {
-            let way_out = format!("Cursor has no hosted `{hosted}` tool. Declare a `function` and run it yourself.");
+            let way_out =
+                format!("There is no built-in `{hosted}` tool here. Declare a `function` and run it yourself.");
             return Err(Failure::unsupported(format!("{place}.type"), &way_out));
         }
         other => {

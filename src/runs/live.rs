@@ -56,7 +56,9 @@ pub struct LiveRun {
     prompt: Option<String>,
     notes: Vec<RunEvent>,
     note_count: usize,
-    save_count: usize,
+    /// The row is inserted as the run began. Until this is set, that is still to be committed.
+    is_inserted: bool,
+    is_searchable: bool,
 }
 
 impl Runs {
@@ -99,7 +101,18 @@ impl Runs {
         let stop = Stop::default();
         self.live().insert(run.id.clone(), stop.clone());
         let (runs, ticket, notes) = (self.clone(), Some(ticket), Vec::new());
-        LiveRun { run, batch, stop, runs, ticket, prompt, notes, note_count: 0, save_count: 0 }
+        LiveRun {
+            run,
+            batch,
+            stop,
+            runs,
+            ticket,
+            prompt,
+            notes,
+            note_count: 0,
+            is_inserted: false,
+            is_searchable: false,
+        }
     }
 }
 
@@ -166,11 +179,9 @@ impl LiveRun {
     }
 
     pub async fn save(&mut self) -> Result<()> {
-        // The first save inserts the run as it began, and the next one catches up.
-        if self.save_count > 0 {
+        if std::mem::replace(&mut self.is_inserted, true) || self.run.ended_at.is_some() {
             self.batch.update_run(&self.run);
         }
-        self.save_count += 1;
         self.batch.add_events(std::mem::take(&mut self.notes));
         self.runs.store.commit(std::mem::take(&mut self.batch)).await
     }
@@ -180,7 +191,7 @@ impl LiveRun {
         if self.notes.is_empty() {
             return;
         }
-        if let (1, Some(prompt)) = (self.save_count, &self.prompt) {
+        if let (false, Some(prompt)) = (std::mem::replace(&mut self.is_searchable, true), &self.prompt) {
             self.batch.make_searchable(&self.run.id, prompt, "");
         }
         if let Err(failure) = self.save().await {
@@ -210,8 +221,6 @@ impl LiveRun {
         if let Some(prompt) = &self.prompt {
             self.batch.make_searchable(id, prompt, &self.runs.redactor.clean(answer));
         }
-        // The row's insert may still be in the batch.
-        self.save_count += 1;
         match self.save().await {
             Err(failure) if error.is_none() => {
                 tracing::error!(run = %self.run.id, "{failure}");

@@ -1,6 +1,9 @@
 //! What delegated work keeps besides its runs: agents to go back to, and the originals of changed files.
 
-use super::{Batch, Store};
+use sqlx::types::Json;
+use strum::IntoEnumIterator;
+
+use super::{Batch, Run, Status, Store};
 use crate::clock::{self, Millis};
 use crate::failure::Result;
 
@@ -52,6 +55,18 @@ impl Store {
         let query =
             sqlx::query_as("SELECT * FROM agents WHERE workspace = ? AND profile = ? ORDER BY created_at DESC LIMIT 1");
         Ok(query.bind(workspace).bind(profile).fetch_optional(&self.readers).await?)
+    }
+
+    /// The jobs that have not ended, or ended after `moment`. No job lasts anywhere near a week.
+    pub async fn jobs_going_after(&self, moment: Millis) -> Result<Vec<Run>> {
+        let sql = "
+            SELECT * FROM runs INDEXED BY runs_by_facets
+            WHERE status IN (SELECT value FROM json_each(?1)) AND kind = 'worker' AND model IN used_models
+              AND seq >= (SELECT seq FROM runs WHERE created_at >= ?2 - ?3 ORDER BY created_at LIMIT 1)
+              AND (ended_at IS NULL OR ended_at > ?2)";
+        let query =
+            sqlx::query_as(sql).bind(Json(Status::iter().collect::<Vec<_>>())).bind(moment).bind(7 * clock::DAY);
+        Ok(query.fetch_all(&self.readers).await?)
     }
 
     /// The job's agent, unless that has had another job since.

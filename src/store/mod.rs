@@ -8,6 +8,7 @@ mod jobs;
 mod listing;
 mod preferences;
 mod runs;
+mod search;
 mod sign_ins;
 mod totals;
 

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use jiff::civil::Date;
 use jiff::tz::TimeZone;
 use jiff::{Timestamp, ToSpan};
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use sqlx::types::Json;
 
 use super::Store;
@@ -15,7 +15,7 @@ use crate::failure::{Failure, Result};
 const BUCKET: Millis = 15 * 60 * 1000;
 const LATENCY_SAMPLE: i64 = 1000;
 
-#[derive(Debug, Clone, Default, Serialize, sqlx::FromRow)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct Totals {
     pub runs: i64,
     pub failed_runs: i64,
@@ -47,14 +47,6 @@ pub struct UsageReport {
     pub first_token: Option<Latency>,
 }
 
-#[derive(sqlx::FromRow)]
-struct Cell {
-    day: i64,
-    model: String,
-    #[sqlx(flatten)]
-    totals: Totals,
-}
-
 impl Totals {
     pub fn tokens(&self) -> i64 {
         self.input_tokens + self.output_tokens
@@ -78,25 +70,28 @@ impl Store {
     pub async fn usage(&self, day_count: u16, zone: &TimeZone, is_fake: bool) -> Result<UsageReport> {
         let days = calendar(day_count, zone).map_err(|error| Failure::invalid("days", error))?;
         let buckets: Vec<_> = days.iter().map(|(_, start, end)| [start / BUCKET, end / BUCKET]).collect();
+        // A subquery for each cell, since grouping would first sort every bucket.
         let sql = "
             WITH days AS MATERIALIZED (SELECT key AS day, value ->> 0 AS start, value ->> 1 AS end FROM json_each(?))
-            SELECT day, used.model, sum(runs) AS runs, sum(failed_runs) AS failed_runs,
-                sum(input_tokens) AS input_tokens, sum(cached_tokens) AS cached_tokens,
-                sum(output_tokens) AS output_tokens, sum(estimated_runs) > 0 AS estimated,
-                iif(sum(costed_runs), sum(cost_cents), NULL) AS cost_cents,
-                iif(sum(costed_runs), sum(charged_cents), NULL) AS charged_cents
-            FROM used_models used CROSS JOIN days CROSS JOIN totals
-                ON is_fake = ? AND totals.model = used.model AND bucket >= start AND bucket < end
-            GROUP BY used.model, day";
-        let cells: Vec<Cell> = sqlx::query_as(sql).bind(Json(buckets)).bind(is_fake).fetch_all(&self.readers).await?;
+            SELECT day, model, (
+                SELECT json_array(
+                    sum(runs), sum(failed_runs), sum(input_tokens), sum(cached_tokens), sum(output_tokens),
+                    json(iif(sum(estimated_runs), 'true', 'false')),
+                    iif(sum(costed_runs), sum(cost_cents), NULL), iif(sum(costed_runs), sum(charged_cents), NULL))
+                FROM totals WHERE is_fake = ? AND model = used.model AND bucket >= start AND bucket < end HAVING count(*) > 0
+            ) FROM used_models used CROSS JOIN days";
+        let cells: Vec<(u16, String, Option<Json<Totals>>)> =
+            sqlx::query_as(sql).bind(Json(buckets)).bind(is_fake).fetch_all(&self.readers).await?;
 
         let mut total = Totals::default();
         let mut by_day = vec![Totals::default(); days.len()];
         let mut by_model = BTreeMap::<String, Totals>::new();
-        for cell in cells {
-            let day = usize::try_from(cell.day).ok().and_then(|day| by_day.get_mut(day));
-            for sum in [&mut total, by_model.entry(cell.model).or_default()].into_iter().chain(day) {
-                sum.add(&cell.totals);
+        for (day, model, cell) in cells {
+            let Some(Json(cell)) = cell else { continue };
+            for sum in
+                [&mut total, by_model.entry(model).or_default()].into_iter().chain(by_day.get_mut(usize::from(day)))
+            {
+                sum.add(&cell);
             }
         }
         let mut models = Vec::from_iter(by_model);

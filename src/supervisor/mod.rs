@@ -97,15 +97,20 @@ fn detached(program: impl AsRef<OsStr>) -> Command {
 }
 
 /// Listens from this call on; the future ends when we are asked to stop.
-pub fn stop_signal() -> io::Result<impl Future<Output = ()> + use<>> {
+///
+/// A closed terminal counts only with `on_hang_up`, since listening for that would defeat `nohup`.
+pub fn stop_signal(on_hang_up: bool) -> io::Result<impl Future<Output = ()> + use<>> {
     #[cfg(unix)]
     let [mut first, mut second, mut third] = {
         use tokio::signal::unix::{SignalKind, signal};
-        [signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?, signal(SignalKind::quit())?]
+        let third = if on_hang_up { SignalKind::hangup() } else { SignalKind::quit() };
+        [signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?, signal(third)?]
     };
     #[cfg(windows)]
     let (mut first, mut second, mut third) = {
         use tokio::signal::windows;
+        // Windows ends the process after a closed console in any case.
+        let _ = on_hang_up;
         (windows::ctrl_c()?, windows::ctrl_break()?, windows::ctrl_close()?)
     };
     Ok(async move {

@@ -39,7 +39,12 @@ let turn;
 let nextRequestId = 0;
 const openRequests = new Map();
 
-const write = (message) => process.stdout.write(`${JSON.stringify({ jsonrpc: "2.0", ...message })}\n`);
+function write(message) {
+  // For the benchmark, which times how long we take to pass a request or a reply on.
+  if (message.id !== undefined) fs.writeFileSync(path.join(folder, "wrote-at"), String(performance.timeOrigin + performance.now()));
+  process.stdout.write(`${JSON.stringify({ jsonrpc: "2.0", ...message })}\n`);
+}
+
 const update = (sessionUpdate, fields, id = sessionId) => write({ method: "session/update", params: { sessionId: id, update: { sessionUpdate, ...fields } } });
 const say = (text, kind = "agent_message_chunk") => update(kind, { content: { type: "text", text } });
 const historyFile = (id) => path.join(configFolder, "acp-sessions", id, "history");
@@ -73,7 +78,6 @@ const steps = {
   think: (text) => say(text, "agent_thought_chunk"),
   repeat: (text, { times }) => Array.from({ length: times }, () => say(text)),
   sayModel: () => say(JSON.stringify({ model, ...chosen })),
-  sayTime: () => say(String(performance.timeOrigin + performance.now())),
   // With `defiant`, it writes whatever its rules say.
   edit: (file, { text, defiant, by }) =>
     toolCall("edit", "Edit File", { path: path.resolve(file) }, () => {
@@ -94,7 +98,7 @@ const steps = {
   raw: (text, { times = 1 }) => process.stdout.write(text.repeat(times)),
   sleep,
   hang: () => new Promise(() => {}),
-  crash: () => process.stdout.write("", () => process.kill(process.pid, "SIGKILL")) && steps.hang(),
+  crash: () => new Promise(() => process.stdout.write("", () => process.kill(process.pid, "SIGKILL"))),
 };
 
 const methods = {
@@ -114,7 +118,7 @@ const methods = {
     say("A replayed answer");
     return configOptions();
   },
-  "session/set_mode": ({ modeId }) => update("current_mode_update", { currentModeId: modeId }) && {},
+  "session/set_mode": ({ modeId }) => update("current_mode_update", { currentModeId: modeId }),
   "session/set_config_option": ({ configId, value }) => {
     if (!(configId === "model" ? value in MODELS : MODELS[model][configId]?.includes(value))) throw refusal(-32602, `Invalid value for ${configId}`);
     if (configId === "model") [model, chosen] = [value, {}];

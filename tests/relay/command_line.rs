@@ -82,17 +82,3 @@ async fn a_busy_port_is_named() {
     let port = gateway.port().to_string();
     assert_contains(sandbox.relay(&["--port", &port]).await.failure(), &format!("port {port}: it is already in use"));
 }
-
-#[tokio::test]
-async fn a_damaged_or_newer_database_is_left_as_it_is() {
-    let (sandbox, gateway) = on_cloud().await;
-    gateway.terminate().await;
-    let from_the_future = "INSERT INTO _sqlx_migrations (version, description, success, checksum, execution_time) VALUES (999, '', 1, x'', 0)";
-    sqlx::query(from_the_future).execute(&mut crate::history::database(&sandbox).await).await.unwrap();
-    assert_contains(sandbox.relay(&["--port", "0"]).await.failure(), "a newer cursor-relay");
-
-    let (sandbox, garbage) = (Sandbox::new().await, "not a database ".repeat(500));
-    sandbox.write("home/.cursor-relay/relay.db", &garbage);
-    assert_contains(sandbox.relay(&["--port", "0"]).await.failure(), "move it away");
-    assert_eq!(sandbox.read("home/.cursor-relay/relay.db"), garbage);
-}

@@ -1,7 +1,7 @@
 //! An agent is continued when that is provably right, and rebuilt otherwise.
 
-use crate::client_tools::{Chat, calling};
 use crate::prelude::*;
+use crate::support::chat::{Chat, calling};
 
 async fn how(gateway: &Gateway, reply: Reply) -> String {
     gateway.run(reply.id()).await["continuation"].as_str().unwrap().into()

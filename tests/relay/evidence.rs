@@ -131,7 +131,7 @@ async fn a_changed_ignore_file_invents_no_changes_and_a_key_is_never_copied() {
     shell(
         &sandbox,
         &format!(
-            "echo private/ > .gitignore; mkdir private; echo x > private/data; echo x > shown; echo {CURSOR_KEY} > .env"
+            "echo private/ > .gitignore; mkdir private; echo x > private/data; echo x > shown; echo {CURSOR_KEY} > .env; sleep 0.05"
         ),
     )
     .await;

@@ -1,15 +1,9 @@
 //! What is stored, what is not, and reading it back.
 
-use sqlx::{Connection, SqliteConnection};
-
 use crate::prelude::*;
 
-pub async fn database(sandbox: &Sandbox) -> SqliteConnection {
-    SqliteConnection::connect(sandbox.path("home/.cursor-relay/relay.db").to_str().unwrap()).await.unwrap()
-}
-
 async fn number(sandbox: &Sandbox, sql: &'static str) -> i64 {
-    sqlx::query_scalar(sql).fetch_one(&mut database(sandbox).await).await.unwrap()
+    sqlx::query_scalar(sql).fetch_one(&mut sandbox.database().await).await.unwrap()
 }
 
 #[tokio::test]
@@ -123,7 +117,7 @@ async fn days_follow_the_time_zone_and_pruning_keeps_the_totals() {
     }
 
     let age = sqlx::query("UPDATE runs SET created_at = created_at - 3 * 86400000 WHERE id = ?").bind(old.id());
-    age.execute(&mut database(&sandbox).await).await.unwrap();
+    age.execute(&mut sandbox.database().await).await.unwrap();
     gateway.submit("/settings", "retention_days=2").await;
     eventually("pruning", async || gateway.runs().await.len() == 1).await;
     assert_eq!(gateway.runs().await[0]["id"], recent.id());

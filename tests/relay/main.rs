@@ -1,6 +1,7 @@
 //! The real binary, driven from outside. Only Cursor is replaced, at the network or process edge.
 #![expect(clippy::unwrap_used, clippy::expect_used, clippy::panic, reason = "that is how a test fails")]
 
+#[expect(dead_code, reason = "the benchmarks use the rest")]
 #[path = "../support/mod.rs"]
 mod support;
 
@@ -21,6 +22,8 @@ mod responses;
 mod run_life;
 mod session_faults;
 mod sessions;
+mod soak;
+mod storage_faults;
 mod subagents;
 mod worker;
 
@@ -30,6 +33,7 @@ mod prelude {
     pub use reqwest::Method;
     pub use serde_json::{Value, json};
 
+    pub use crate::support::chat::user;
     pub use crate::support::cloud::{Fault, Play, Route, Step};
     pub use crate::support::gateway::{Gateway, Reply, send};
     pub use crate::support::mcp::Mcp;
@@ -61,10 +65,6 @@ mod prelude {
     pub async fn serving(sandbox: Sandbox) -> (Sandbox, Gateway) {
         let gateway = sandbox.serve().await;
         (sandbox, gateway)
-    }
-
-    pub fn user(text: &str) -> Value {
-        json!({"role": "user", "content": text})
     }
 
     /// A streamed run that has begun to answer and never ends. Dropping it disconnects.

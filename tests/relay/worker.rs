@@ -1,8 +1,8 @@
 //! The worker's tools: contracts, rights, agents, waiting and stopping.
 
 use crate::prelude::*;
-use crate::support::gateway::signal;
 use crate::support::mcp::merged;
+use crate::support::process::Process;
 
 fn agents_prompted(sandbox: &Sandbox) -> Vec<Value> {
     sandbox.sdk_saw("send").iter().map(|send| send["agentId"].clone()).collect()
@@ -285,7 +285,7 @@ async fn however_a_job_is_stopped_its_changes_are_recorded() {
             "host's cancel" => {
                 mcp.write(json!({"method": "notifications/cancelled", "params": {"requestId": call}})).await
             }
-            "signal" => signal(&mcp.process, "TERM"),
+            "signal" => Process::of(&mcp.process).signal("TERM"),
             _ => mcp.hang_up().await,
         }
         let result = observer.end_of(&job).await;

@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use serde_json::{Value, json};
 
 use super::eventually;
-use super::sandbox::{Sandbox, tool};
+use super::sandbox::{Sandbox, files_in, tool};
 
 impl Sandbox {
     /// Unmodified. It gets as far as a run, which then fails for want of Cursor.
@@ -38,6 +38,14 @@ impl Sandbox {
         let name = format!("sdk/{:08}", NUMBER.fetch_add(1, Ordering::Relaxed));
         self.write(&name, json!({"words": words, "steps": steps}).to_string());
         std::fs::rename(self.path(&name), self.path(&format!("{name}.json"))).unwrap();
+    }
+
+    /// Removes the scripts for these words that no run has taken.
+    pub fn forget_scripts(&self, words: &str) {
+        let scripts = files_in(&self.path("sdk")).into_iter().filter(|file| file.extension().is_some());
+        for script in scripts.filter(|file| std::fs::read_to_string(file).is_ok_and(|text| text.contains(words))) {
+            std::fs::remove_file(script).ok();
+        }
     }
 
     /// What the SDK has been asked to do: `create`, `resume`, `send`, `result`, `cancel`, `close` or `delete`.

@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 use tokio::io::{AsyncBufReadExt, BufReader};
 use tokio::process::Child;
 
+use super::process::Process;
 use super::sandbox::{BINARY, Sandbox};
 use super::{RELAY_KEY, eventually};
 
@@ -110,14 +111,9 @@ impl Gateway {
     }
 
     pub async fn terminate(mut self) {
-        signal(&self.process, "TERM");
+        Process::of(&self.process).signal("TERM");
         assert!(self.process.wait().await.unwrap().success());
     }
-}
-
-pub fn signal(process: &Child, name: &str) {
-    let command = format!("kill -{name} {}", process.id().unwrap());
-    assert!(std::process::Command::new("sh").args(["-c", &command]).status().unwrap().success());
 }
 
 pub async fn send(request: RequestBuilder) -> Reply {

@@ -2,9 +2,11 @@
 
 pub mod acp;
 pub mod bridge;
+pub mod chat;
 pub mod cloud;
 pub mod gateway;
 pub mod mcp;
+pub mod process;
 pub mod sandbox;
 
 use std::time::{Duration, Instant};

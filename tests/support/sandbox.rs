@@ -91,6 +91,14 @@ impl Sandbox {
         String::from_utf8_lossy(&contents.collect::<Vec<_>>().concat()).into_owned()
     }
 
+    pub async fn database(&self) -> sqlx::SqliteConnection {
+        <sqlx::SqliteConnection as sqlx::Connection>::connect(
+            self.path("home/.cursor-relay/relay.db").to_str().unwrap(),
+        )
+        .await
+        .unwrap()
+    }
+
     pub fn command(&self, program: impl AsRef<OsStr>) -> Command {
         let mut command = Command::new(program);
         command.env_clear().envs(&self.env).current_dir(self.path("cwd")).stdin(Stdio::null()).kill_on_drop(true);

@@ -7,15 +7,19 @@ use crate::failure::Result;
 use crate::model::{Catalogue, Choice, Entry, Model, Parameter, Wish};
 
 impl Connection {
-    /// A model's own options appear only once it is chosen, so this takes several calls.
-    pub async fn choose_model(&mut self, wish: &Wish, default: &Model) -> Result<Model> {
+    /// The ids alone. A model's own options appear only once it is chosen.
+    pub fn catalogue(&self) -> Catalogue {
         let as_entry = |Choice { value: id }| Entry {
             aliases: (id == "default").then(|| "auto".to_owned()).into_iter().collect(),
             id,
             ..Entry::default()
         };
         let models = self.offered().into_iter().filter(|option| option.id == "model").flat_map(|option| option.values);
-        let catalogue = Catalogue { items: models.map(as_entry).collect() };
+        Catalogue { items: models.map(as_entry).collect() }
+    }
+
+    pub async fn choose_model(&mut self, wish: &Wish, default: &Model) -> Result<Model> {
+        let catalogue = self.catalogue();
         if catalogue.items.is_empty() {
             return Err(super::unusable("is too old to offer a choice of models".to_owned()));
         }

@@ -6,7 +6,7 @@ use reqwest::StatusCode;
 use reqwest::header::{HeaderMap, RETRY_AFTER};
 use serde_json::Value;
 
-use crate::config::CURSOR_KEY_PAGE;
+use crate::cursor::refusal;
 use crate::failure::{Code, Failure, describe};
 use crate::text;
 
@@ -88,25 +88,21 @@ impl ApiError {
     }
 
     pub fn failure(&self) -> Failure {
-        let (code, summary) = match self.reply {
-            Reply::NeverConnected | Reply::Lost => (Code::CursorUnreachable, "No answer from Cursor"),
-            _ if self.is("usage_limit_exceeded") => (Code::UsageLimitExceeded, "The Cursor plan is used up"),
-            _ if self.is("invalid_model") => (Code::ModelNotFound, "Cursor refused the model"),
-            _ if self.is_agent_cap() => (Code::AgentLimitReached, "The account has too many cloud agents"),
+        let code = match self.reply {
+            Reply::NeverConnected | Reply::Lost => Code::CursorUnreachable,
+            _ if self.is("usage_limit_exceeded") => Code::UsageLimitExceeded,
+            _ if self.is("invalid_model") => Code::ModelNotFound,
+            _ if self.is_agent_cap() => Code::AgentLimitReached,
             Reply::Status(status) => match status.as_u16() {
-                400 | 413 | 422 => (Code::CursorRejected, "Cursor refused the request"),
-                401 => (Code::InvalidCursorApiKey, "Cursor refused CURSOR_API_KEY"),
-                402 => (Code::UsageLimitExceeded, "The Cursor plan is used up"),
-                403 => (Code::CursorForbidden, "Cursor does not allow this for the account"),
-                429 => (Code::RateLimitExceeded, "Cursor's rate limit is reached"),
-                _ => (Code::CursorError, "Cursor failed"),
+                400 | 413 | 422 => Code::CursorRejected,
+                401 => Code::InvalidCursorApiKey,
+                402 => Code::UsageLimitExceeded,
+                403 => Code::CursorForbidden,
+                429 => Code::RateLimitExceeded,
+                _ => Code::CursorError,
             },
         };
-        let way_out = match code {
-            Code::InvalidCursorApiKey => format!("Create a user key at {CURSOR_KEY_PAGE}, then restart."),
-            _ => code.advice().to_owned(),
-        };
-        Failure { retry_after: self.retry_after, ..code.because(format!("{summary}: {}. {way_out}", self.message)) }
+        Failure { retry_after: self.retry_after, ..refusal(code, &self.message) }
     }
 }
 

@@ -45,6 +45,7 @@ impl Cloud {
             position: Position::default(),
             message: LastMessage::default(),
             has_gap: false,
+            heard_at: Instant::now(),
         };
         let too_long = |_| Code::RunFailed.because("The run did not end within two hours, so it was stopped.");
         let run = timeout(LONGEST_RUN, follower.until_ended()).await.map_err(too_long)??;
@@ -61,6 +62,8 @@ struct Follower<'a> {
     message: LastMessage,
     /// The stream could not be read to its end.
     has_gap: bool,
+    /// When Cursor last showed that the run is going.
+    heard_at: Instant,
 }
 
 enum StreamEnd {
@@ -74,7 +77,6 @@ impl Follower<'_> {
     async fn until_ended(&mut self) -> Result<wire::Run> {
         let mut has_stream = true;
         let mut fruitless_tries: u32 = 0;
-        let mut last_contact = Instant::now();
         let mut ended_run = None;
         loop {
             let mut pause = (FIRST_PAUSE * fruitless_tries.saturating_sub(STREAM_TRIES).max(1)).min(LONGEST_PAUSE);
@@ -89,7 +91,7 @@ impl Follower<'_> {
                     StreamEnd::Broken(error) => {
                         self.emit(Event::Retry(format!("reading the stream: {error}"))).await;
                         if self.position.seen.len() > seen_before {
-                            (fruitless_tries, last_contact) = (0, Instant::now());
+                            fruitless_tries = 0;
                             continue;
                         }
                         pause = error.retry_delay(pause).unwrap_or(pause);
@@ -99,10 +101,10 @@ impl Follower<'_> {
             fruitless_tries += 1;
             if ended_run.is_none() {
                 match self.cloud.read::<wire::Run>(&self.path[..4]).await {
-                    Ok(run) if run.status == RunStatus::Live => last_contact = Instant::now(),
+                    Ok(run) if run.status == RunStatus::Live => self.heard_at = Instant::now(),
                     Ok(run) => ended_run = Some(run),
                     Err(error) => match error.retry_delay(pause) {
-                        Some(delay) if last_contact.elapsed() + delay < OUTAGE_PATIENCE => pause = delay,
+                        Some(delay) if self.heard_at.elapsed() + delay < OUTAGE_PATIENCE => pause = delay,
                         // A run that was only just created may not be readable yet.
                         None if error.is_not_found() && fruitless_tries < 3 => {}
                         Some(_) => return Err(ApiError::unclear(error.to_string()).failure()),
@@ -134,7 +136,7 @@ impl Follower<'_> {
                 return StreamEnd::Broken(error);
             }
         };
-        self.position.frames_without_id = 0;
+        self.position.last_passed = (self.position.resume_after.clone().unwrap_or_default(), 0);
         let mut frames = pin!(sse::events(response, self.largest_frame));
         loop {
             let step = match frames.next().await {
@@ -160,6 +162,7 @@ impl Follower<'_> {
     /// Content is taken from the simple events only; their `interaction_update` twins repeat it.
     /// `status` is not to be trusted: a cancelled run says `FINISHED` there.
     async fn take(&mut self, frame: eventsource_stream::Event) -> ControlFlow<StreamEnd> {
+        self.heard_at = Instant::now();
         let data = frame.data.as_str();
         let event = match frame.event.as_str() {
             "assistant" => updates::parse(data.as_bytes()).map(|wire::Delta { text }| Event::Text(text)),
@@ -197,6 +200,9 @@ impl Follower<'_> {
     async fn conclude(&mut self, run: wire::Run) -> Outcome {
         let cause = run.error["message"].as_str().or(run.error.as_str());
         match run.status {
+            RunStatus::Finished if self.has_gap && run.result.as_deref().is_none_or(str::is_empty) => Outcome::Failed(
+                Code::CursorError.because("The run finished, but its stream is lost and Cursor kept no result."),
+            ),
             RunStatus::Finished => {
                 for event in self.message.rest(&run.result.unwrap_or_default(), self.has_gap) {
                     self.emit(event).await;
@@ -233,17 +239,19 @@ struct Position {
     latest_id: Option<String>,
     /// One id behind, since more events may be due under the latest.
     resume_after: Option<String>,
-    frames_without_id: usize,
+    /// On this connection: the last id, and how many events without one have come since.
+    last_passed: (String, usize),
 }
 
 impl Position {
     /// Whether the event is new.
     fn advance(&mut self, name: String, id: String) -> bool {
+        let (last_id, count) = &mut self.last_passed;
         if id.is_empty() {
-            // Without ids every connection starts from the beginning, so the count identifies it.
-            self.frames_without_id += 1;
-            return self.seen.insert((name, format!("\0{}", self.frames_without_id)));
+            *count += 1;
+            return self.seen.insert((name, format!("{last_id}\0{count}")));
         }
+        self.last_passed = (id.clone(), 0);
         let is_new = self.seen.insert((name, id.clone()));
         if is_new && self.latest_id.as_ref() != Some(&id) {
             self.resume_after = self.latest_id.replace(id);

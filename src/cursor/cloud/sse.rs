@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use bytes::{Bytes, BytesMut};
 use eventsource_stream::{Event, Eventsource};
-use futures_util::{Stream, StreamExt, TryStreamExt, stream};
+use futures_util::{Stream, TryStreamExt, stream};
 use tokio_util::codec::{Decoder, FramedRead};
 use tokio_util::io::StreamReader;
 
@@ -25,9 +25,7 @@ pub fn events(response: reqwest::Response, largest_frame: usize) -> impl Stream<
         io::Result::Ok(chunk.map(|chunk| (chunk, response)))
     });
     let frames = FramedRead::new(StreamReader::new(chunks), Frames { scanned: 0, largest_frame });
-    // The parser panics if its very first character is a byte order mark.
-    let opening = stream::iter([Ok(Bytes::from_static(b"\n"))]);
-    opening.chain(frames).eventsource().map_err(|error| error.to_string())
+    frames.eventsource().map_err(|error| error.to_string())
 }
 
 struct Frames {
@@ -51,7 +49,12 @@ impl Decoder for Frames {
             self.scanned = 0;
             let frame = buffer.split_to(end + 1).freeze();
             if !is_unread(&frame) {
-                return Ok(Some(frame));
+                // The parser would give a frame without an id that of the frame before.
+                return Ok(Some(if frame.starts_with(b"id:") {
+                    frame
+                } else {
+                    [b"id\n", frame.trim_ascii_start()].concat().into()
+                }));
             }
         }
     }

@@ -104,10 +104,16 @@ impl Agent {
     }
 
     /// Frees its memory, so that any process can resume it from the store.
-    pub async fn close(mut self) {
+    pub async fn close(&mut self) {
         if self.opened.take().is_some() {
             close(&self.bridge, &self.id).await;
         }
+    }
+
+    /// Returns when the bridge is gone, with every run and command in it. A new one takes its place.
+    pub async fn end_bridge(&self) {
+        self.bridge.lost.cancel();
+        self.bridge.gone.cancelled().await;
     }
 
     pub fn id(&self) -> &str {

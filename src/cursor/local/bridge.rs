@@ -35,6 +35,8 @@ pub struct Bridge {
     pub private_home: Option<PathBuf>,
     /// Cancelled when the process is gone, or to have it replaced.
     pub lost: CancellationToken,
+    /// Cancelled once all that it started is gone too.
+    pub gone: CancellationToken,
     _log_drain: AbortOnDropHandle<()>,
 }
 
@@ -79,6 +81,7 @@ impl Bridge {
             empty_folder,
             private_home,
             lost: CancellationToken::new(),
+            gone: CancellationToken::new(),
             _log_drain: AbortOnDropHandle::new(drain),
         };
         bridge.probe_restrictions().await?;

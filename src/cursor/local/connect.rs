@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use tokio_util::codec::{FramedRead, LengthDelimitedCodec};
 use tokio_util::io::StreamReader;
 
-use crate::config::CURSOR_KEY_PAGE;
+use crate::cursor::refusal;
 use crate::failure::{Code, Failure, describe};
 use crate::secrets::Redactor;
 use crate::text;
@@ -135,33 +135,22 @@ impl CallError {
     pub fn failure(&self, redactor: &Redactor) -> Failure {
         let said = text::excerpt(&redactor.clean(self.to_string()), 600);
         let mentions = |words: &[&str]| words.iter().any(|word| said.contains(word));
-        let (code, summary) = match self {
-            Self::Broken(_) => (Code::AgentFailed, "Cursor's bridge stopped answering"),
-            Self::Refused(refusal) => match refusal.code.as_str() {
-                _ if mentions(&[super::NO_SANDBOX_WORDS]) => return super::no_sandbox(),
-                _ if mentions(&["usage_limit_exceeded"]) => (Code::UsageLimitExceeded, "The Cursor plan is used up"),
-                "unauthenticated" => {
-                    let message =
-                        format!("Cursor refused CURSOR_API_KEY: {said}. Create a user key at {CURSOR_KEY_PAGE}.");
-                    return Code::InvalidCursorApiKey.because(message);
-                }
-                "resource_exhausted" => (Code::RateLimitExceeded, "Cursor's rate limit is reached"),
-                "invalid_argument" if mentions(&["Cannot use this model"]) => {
-                    (Code::ModelNotFound, "Cursor refused the model")
-                }
-                "invalid_argument" | "failed_precondition" => (Code::CursorRejected, "Cursor refused the request"),
-                "not_found" => (Code::AgentFailed, "The agent is gone"),
-                _ if mentions(&["already has active run"]) => (Code::AgentFailed, "The agent is stuck"),
-                _ if mentions(&["Network request failed"]) => (Code::CursorUnreachable, "No answer from Cursor"),
-                _ if refusal.code == "permission_denied"
-                    || mentions(&["[plan_required]", "[feature_unavailable]", "forbidden]"]) =>
-                {
-                    (Code::CursorForbidden, "Cursor does not allow this for the account")
-                }
-                _ => (Code::CursorError, "Cursor failed"),
-            },
+        let Self::Refused(Refusal { code, .. }) = self else { return refusal(Code::AgentFailed, &said) };
+        let code = match code.as_str() {
+            _ if mentions(&[super::NO_SANDBOX_WORDS]) => return super::no_sandbox(),
+            _ if mentions(&["usage_limit_exceeded"]) => Code::UsageLimitExceeded,
+            "unauthenticated" => Code::InvalidCursorApiKey,
+            "resource_exhausted" => Code::RateLimitExceeded,
+            "permission_denied" => Code::CursorForbidden,
+            "invalid_argument" if mentions(&["Cannot use this model"]) => Code::ModelNotFound,
+            "invalid_argument" | "failed_precondition" => Code::CursorRejected,
+            "not_found" => Code::AgentFailed,
+            _ if mentions(&["already has active run"]) => Code::AgentFailed,
+            _ if mentions(&["Network request failed"]) => Code::CursorUnreachable,
+            _ if mentions(&["[plan_required]", "[feature_unavailable]", "forbidden]"]) => Code::CursorForbidden,
+            _ => Code::CursorError,
         };
-        code.because(format!("{summary}: {said}. {}", code.advice()))
+        refusal(code, &said)
     }
 }
 

@@ -93,12 +93,13 @@ impl Local {
                     self.state.send_replace(State::Ready(bridge.clone()));
                     tokio::select! {
                         () = stop.cancelled() => {}
-                        () = bridge.lost.cancelled() => tracing::warn!("Cursor's bridge does not answer; restarting it"),
+                        () = bridge.lost.cancelled() => tracing::warn!("restarting Cursor's bridge"),
                         _ = process.child.wait() => tracing::warn!("Cursor's bridge has exited; restarting it"),
                     }
                     self.state.send_replace(State::Starting);
                     bridge.lost.cancel();
                     process.stop().await;
+                    bridge.gone.cancel();
                     let is_crash_loop = began.elapsed() < Duration::from_secs(10);
                     pause = if is_crash_loop {
                         (pause * 2).clamp(Duration::from_millis(50), Duration::from_secs(5))
@@ -114,6 +115,11 @@ impl Local {
             stop.run_until_cancelled(sleep(pause)).await;
         }
         self.state.send_replace(State::Unusable(Code::ShuttingDown.because("cursor-relay is stopping.")));
+    }
+
+    /// Has the bridge started, without waiting for it.
+    pub fn wake(&self) {
+        self.wanted.set(()).ok();
     }
 
     /// Why there is no bridge to use, if so.
@@ -138,7 +144,7 @@ impl Local {
     }
 
     async fn bridge(&self) -> Result<Arc<Bridge>> {
-        self.wanted.set(()).ok();
+        self.wake();
         let is_settled = |state: &State| match state {
             State::Starting => false,
             State::Ready(bridge) => !bridge.lost.is_cancelled(),

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use bytes::BytesMut;
 use futures_util::StreamExt;
 use serde_json::{Value, json};
 use tokio::sync::{mpsc, oneshot};
@@ -39,6 +40,14 @@ struct Run<'a> {
     calls: Vec<OpenCall>,
     message: LastMessage,
     error_said: Option<String>,
+    heard_at: Instant,
+}
+
+enum News {
+    Frame(Result<BytesMut, CallError>),
+    Callback(Callback),
+    BatchIsWhole,
+    Outputs(Vec<ToolOutput>),
 }
 
 pub(super) async fn run(
@@ -53,42 +62,31 @@ pub(super) async fn run(
         bridge.connect.stream("SdkAgentService/Send", wire::Send::new(&agent.id, &prompt, agent.is_resumed));
     drop(prompt);
     let (batcher, message) = (Batcher::new(), LastMessage::default());
-    let mut run = Run { agent, events, id: None, batcher, calls: Vec::new(), message, error_said: None };
-    let mut heard_at = Instant::now();
+    let mut run = Run {
+        agent,
+        events,
+        id: None,
+        batcher,
+        calls: Vec::new(),
+        message,
+        error_said: None,
+        heard_at: Instant::now(),
+    };
 
     let failure = loop {
         let batch_deadline = run.batcher.deadline();
-        let step = tokio::select! {
-                    biased;
-                    // A run can only be cancelled once its id is known.
-                    () = events.closed(), if run.id.is_some() => Err(Code::Cancelled.because("Nobody is waiting for the run.")),
-                    Some(outputs) = outputs.recv() => {
-        run.answer(outputs);
-        continue;
-        }
-                    frame = frames.next() => {
-                        heard_at = Instant::now();
-                        match frame.unwrap_or_else(|| Err(CallError::Broken("the stream ended without a result".to_owned()))) {
-                            Ok(frame) => run.take_frame(&frame).await,
-                            Err(error) => Err(run.failure(&error).await),
-                        }
-                    }
-                    Some(callback) = callbacks.recv() => run.take_callback(callback),
-                    () = sleep_until(batch_deadline.unwrap_or(heard_at)), if batch_deadline.is_some() => {
-                        let batch = run.batcher.close();
-                        run.emit(Event::ToolCalls(batch)).await;
-        continue;
-                    }
-                    () = bridge.lost.cancelled() => Err(run.failure(&CallError::Broken("it has exited".to_owned())).await),
-                    () = sleep_until(heard_at + LONGEST_SILENCE) => {
-                        // Without the run's id, ending the bridge is the only way to stop it.
-                        if run.id.is_none() {
-                            bridge.lost.cancel();
-                        }
-                        Err(Code::CursorError.because("Cursor's bridge said nothing for 90 s, so the run was stopped."))
-                    }
-                };
-        match step {
+        let news = tokio::select! {
+            biased;
+            // A run can only be cancelled once its id is known.
+            () = events.closed(), if run.id.is_some() => break Code::Cancelled.because("Nobody is waiting for the run."),
+            Some(outputs) = outputs.recv() => News::Outputs(outputs),
+            frame = frames.next() => News::Frame(frame.unwrap_or_else(|| broken("the stream ended without a result"))),
+            Some(callback) = callbacks.recv() => News::Callback(callback),
+            () = sleep_until(batch_deadline.unwrap_or(run.heard_at)), if batch_deadline.is_some() => News::BatchIsWhole,
+            () = bridge.lost.cancelled() => News::Frame(broken("it has exited")),
+            () = sleep_until(run.heard_at + LONGEST_SILENCE) => break run.give_up_on_silence(),
+        };
+        match run.take(news).await {
             Ok(None) => {}
             Ok(Some(outcome)) => return outcome,
             Err(failure) => break failure,
@@ -102,8 +100,35 @@ pub(super) async fn run(
 /// `Some` when the run has ended by itself. An error means that we have to end it.
 type Step = Result<Option<Outcome>, Failure>;
 
+fn broken(how: &str) -> Result<BytesMut, CallError> {
+    Err(CallError::Broken(how.to_owned()))
+}
+
 impl Run<'_> {
+    async fn take(&mut self, news: News) -> Step {
+        match news {
+            News::Frame(Ok(frame)) => return self.take_frame(&frame).await,
+            News::Frame(Err(error)) => return Err(self.failure(&error).await),
+            News::Callback(callback) => self.take_callback(callback)?,
+            News::Outputs(outputs) => self.answer(outputs),
+            News::BatchIsWhole => {
+                let batch = self.batcher.close();
+                self.emit(Event::ToolCalls(batch)).await;
+            }
+        }
+        Ok(None)
+    }
+
+    fn give_up_on_silence(&self) -> Failure {
+        // Without the run's id, ending the bridge is the only way to stop it.
+        if self.id.is_none() {
+            self.agent.bridge.lost.cancel();
+        }
+        Code::CursorError.because("Cursor's bridge said nothing for 90 s, so the run was stopped.")
+    }
+
     async fn take_frame(&mut self, frame: &[u8]) -> Step {
+        self.heard_at = Instant::now();
         // Skipping it could lose text, or miss a forbidden tool.
         let unreadable = |_| Code::CursorError.because("Cursor's bridge sent an event that cannot be read.");
         let frame: wire::Frame = updates::parse(frame).map_err(unreadable)?;
@@ -158,6 +183,8 @@ impl Run<'_> {
         let wire::Update { call_id, tool_call, .. } = update;
         let tool = text::excerpt(&tool_call.kind, 80);
         if self.agent.options.rights.forbid(&tool) {
+            // Logged here, since no request may be listening: the run can be held.
+            tracing::error!("an agent used the tool `{tool}`, which it was not given; its run is cancelled");
             let code = Code::ToolRestrictionIgnored;
             return Err(code.because(format!(
                 "The agent used `{tool}`, which it was not given, so the run was cancelled. {}",
@@ -168,7 +195,11 @@ impl Run<'_> {
         match (is_custom, finished) {
             (true, false) => self.batcher.custom_call_announced(&call_id),
             (true, true) => {
-                self.calls.retain(|open| open.result.is_none() || open.call.tool_call_id.as_ref() != Some(&call_id))
+                let mut completed = self.calls.extract_if(.., |open| open.call.tool_call_id.as_ref() == Some(&call_id));
+                // The model would go on without the client's output, and might repeat the call.
+                if completed.any(|open| open.result.is_none()) {
+                    return Err(Code::AgentFailed.because("Cursor stopped waiting for a tool's output."));
+                }
             }
             (false, _) => self.batcher.own_tool_used(&call_id),
         }
@@ -179,7 +210,7 @@ impl Run<'_> {
             .then(|| Event::Activity(Box::new(Activity { call_id, tool, finished, action: tool_call.action() }))))
     }
 
-    fn take_callback(&mut self, (call, reply): Callback) -> Step {
+    fn take_callback(&mut self, (call, reply): Callback) -> Result<(), Failure> {
         match self.calls.iter_mut().find(|open| call.tool_call_id.is_some() && open.call == call) {
             Some(OpenCall { result: Some(result), .. }) => drop(reply.send(result.clone())),
             Some(open) => open.replies.push(reply),
@@ -200,7 +231,7 @@ impl Run<'_> {
                 Code::RunFailed.because(format!("The model made more than {MOST_OPEN_CALLS} tool calls at once."))
             );
         }
-        Ok(None)
+        Ok(())
     }
 
     fn answer(&mut self, outputs: Vec<ToolOutput>) {

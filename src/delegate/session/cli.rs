@@ -53,13 +53,9 @@ impl Delegation {
         // A choice that fails halfway leaves the CLI on an unknown model.
         session.update(|state| state.model = None);
         let default = self.runs.store.preferences().await?.delegate_model;
-        let (own, fallback) = subagents::model_wishes(session.subagent.as_ref(), wish.clone())?;
-        let mut chosen = (connection.choose_model(&own, &default).await, None);
-        if let (Err(Failure { code: Code::ModelNotFound, .. }), Some((inherited, note))) = (&chosen.0, fallback) {
-            chosen = (connection.choose_model(&inherited, &default).await, Some(note));
-        }
-        let model = chosen.0?;
-        session.update(|state| (state.model, state.wish, state.notes) = (Some(model), wish, Vec::from_iter(chosen.1)));
+        let (resolved, note) = subagents::model_wish(session.subagent.as_ref(), wish.clone(), &connection.catalogue())?;
+        let model = connection.choose_model(&resolved, &default).await?;
+        session.update(|state| (state.model, state.wish, state.notes) = (Some(model), wish, Vec::from_iter(note)));
         Ok(())
     }
 }

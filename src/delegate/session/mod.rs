@@ -121,7 +121,10 @@ impl Delegation {
         refuse_writing_subagent(session.subagent.as_ref(), mode)?;
         let mut held = session.hold()?;
         let changed = match held.as_mut().filter(|connection| connection.may_write == mode.may_write()) {
-            Some(connection) => cli::promptly(connection.set_mode(mode)).await,
+            Some(connection) => cli::promptly(connection.set_mode(mode)).await.map_err(|failure| Failure {
+                code: if failure.code == Code::TimedOut { Code::ModeTimeout } else { failure.code },
+                ..failure
+            }),
             None => self.connect(session, &mut held, mode).await.map_err(|(_, failure)| {
                 session.begin_closing(Some(failure.clone()));
                 failure

@@ -8,7 +8,8 @@ use tokio::sync::{mpsc, watch};
 use super::{Held, Session, cli};
 use crate::cursor::Backend;
 use crate::cursor::acp::{Answer, Connection};
-use crate::delegate::turn::{Bounds, Progress, Turn};
+use crate::delegate::bounds::Bounds;
+use crate::delegate::turn::{Progress, Turn};
 use crate::delegate::{Delegation, Record, locked};
 use crate::event::Outcome;
 use crate::failure::{Code, Result};
@@ -105,7 +106,7 @@ async fn take_turn(
             connection.stop().await;
         }
     }
-    let evidence = turn.take_stock(&mut outcome).await;
+    let (evidence, _) = turn.take_stock(&mut outcome).await;
     turn.finish(outcome, &evidence).await;
 
     // The session is free before anyone hears that the turn has ended.

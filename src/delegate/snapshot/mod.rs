@@ -16,7 +16,6 @@ use std::time::SystemTime;
 use serde::{Deserialize, Serialize};
 
 pub use version::{Digest, Version};
-pub use walk::was_ignored;
 
 use crate::config::Home;
 use crate::failure::{Code, Result};
@@ -36,6 +35,8 @@ pub struct Snapshot {
     /// By path relative to the root.
     files: Index,
     pack: Pack,
+    root: PathBuf,
+    rules: walk::Rules,
 }
 
 type Index = HashMap<OsString, Entry>;
@@ -43,8 +44,9 @@ type Index = HashMap<OsString, Entry>;
 #[derive(Clone, Serialize, Deserialize)]
 struct Entry {
     version: Version,
-    /// `None` if the file was so fresh that it could change again without that showing here.
-    stamp: Option<(SystemTime, u64)>,
+    stamp: (SystemTime, u64),
+    /// `false` if the file was so fresh that it could change again without a new stamp.
+    is_settled: bool,
     /// `None` if its content is not kept.
     place: Option<Place>,
 }
@@ -59,12 +61,17 @@ impl Camera {
     fn try_take(&self) -> std::io::Result<Snapshot> {
         let began = SystemTime::now();
         let (mut cache, mut known) = Cache::open(&self.home.snapshots(), &self.root)?;
+        let (listing, rules) = walk::list(&self.root, &files::resolve(self.home.path()))?;
         let mut files = Index::with_capacity(known.len());
         let mut has_changed = false;
-        for (path, metadata) in walk::list(&self.root, &files::resolve(self.home.path()))? {
+        for (path, metadata) in listing {
             let stamp = (files::changed_at(&metadata), metadata.len());
             let entry = match known.remove(&path) {
-                Some(entry) if entry.stamp == Some(stamp) && entry.version.mode == files::mode(&metadata) => entry,
+                Some(entry)
+                    if entry.is_settled && entry.stamp == stamp && entry.version.mode == files::mode(&metadata) =>
+                {
+                    entry
+                }
                 earlier => {
                     has_changed = true;
                     let (version, content) = self.read(&self.root.join(&path), &metadata);
@@ -73,12 +80,17 @@ impl Camera {
                         (_, Some(content)) => cache.append(&content)?,
                         (_, None) => None,
                     };
-                    Entry { version, stamp: Some(stamp).filter(|_| version::is_settled(&metadata, began)), place }
+                    Entry { version, stamp, is_settled: version::is_settled(&metadata, began), place }
                 }
             };
             files.insert(path, entry);
         }
-        Ok(Snapshot { pack: cache.close(&files, has_changed || !known.is_empty())?, files })
+        Ok(Snapshot {
+            pack: cache.close(&files, has_changed || !known.is_empty())?,
+            files,
+            root: self.root.clone(),
+            rules,
+        })
     }
 
     /// The file as it is now, with its content if that may be kept. `None` if it is no file or link.
@@ -103,11 +115,24 @@ impl Snapshot {
         self.pack.read(entry.place?).ok().filter(|content| blake3::hash(content) == entry.version.digest)
     }
 
-    /// The paths that `other` lacks, or has in another version.
-    pub fn differing_from<'a>(&'a self, other: &'a Self) -> impl Iterator<Item = &'a Path> {
-        let differs = |(path, entry): &(&OsString, &Entry)| {
-            other.files.get(*path).is_none_or(|theirs| theirs.version != entry.version)
+    /// Whether the ignore rules of that moment kept this path out of sight.
+    pub fn hides(&self, relative: &Path) -> bool {
+        relative.is_absolute() || self.version(relative).is_none() && self.rules.hide(&self.root.join(relative))
+    }
+
+    /// The paths that were written, added or removed between this snapshot and a later one.
+    pub fn touched_until<'a>(&'a self, later: &'a Self) -> impl Iterator<Item = &'a Path> {
+        let is_touched = |(path, entry): &(&OsString, &Entry)| {
+            self.files.get(*path).is_none_or(|earlier| (earlier.version, earlier.stamp) != (entry.version, entry.stamp))
         };
-        self.files.iter().filter(differs).map(|(path, _)| Path::new(path))
+        let removed = self.files.keys().filter(|path| !later.files.contains_key(*path));
+        later.files.iter().filter(is_touched).map(|(path, _)| path).chain(removed).map(Path::new)
+    }
+
+    /// The files that are gone by then, not merely ignored.
+    pub fn missing_from<'a>(&'a self, later: &'a Self) -> impl Iterator<Item = Version> {
+        let is_gone =
+            |path: &OsString| !later.files.contains_key(path) && self.root.join(path).symlink_metadata().is_err();
+        self.files.iter().filter(move |(path, _)| is_gone(path)).map(|(_, entry)| entry.version)
     }
 }

@@ -77,10 +77,11 @@ impl Definition {
         self.readonly = match readonly(fields)? {
             Some(stated) => stated,
             None => {
-                let tools = value(fields, "tools").unwrap_or_default().to_lowercase();
-                let mut tools = tools.split(|c: char| !c.is_alphanumeric()).filter(|tool| !tool.is_empty()).peekable();
-                let only_reads = tools.peek().is_some() && tools.all(|tool| READING_TOOLS.contains(&tool));
-                self.warnings.extend(only_reads.then(|| "Its `tools` only read, so it runs read-only.".to_owned()));
+                let only_reads = is_limited_to_reading(fields);
+                self.warnings.extend(
+                    only_reads
+                        .then(|| "Its tools or its permission mode forbid edits, so it runs read-only.".to_owned()),
+                );
                 only_reads
             }
         };
@@ -136,15 +137,37 @@ impl Field<'_> {
     }
 }
 
+/// Claude Code's ways of saying so.
+fn is_limited_to_reading(fields: &[Field]) -> bool {
+    let words = |key| {
+        let list = value(fields, key)?.to_lowercase();
+        Some(
+            list.split(|c: char| !c.is_alphanumeric())
+                .filter(|word| !word.is_empty())
+                .map(str::to_owned)
+                .collect::<Vec<_>>(),
+        )
+    };
+    words("tools").is_some_and(|tools| {
+        tools.iter().all(|tool| READING_TOOLS.contains(&tool.as_str()))
+            && value(fields, "tools").is_none_or(|all| all != "*")
+    }) || words("disallowedtools").is_some_and(|tools| tools.iter().any(|tool| tool == "write" || tool == "edit"))
+        || words("permissionmode").is_some_and(|mode| mode == ["plan"])
+}
+
 /// `yes` is true to YAML and false to Cursor, so only `true` and `false` will do.
 fn readonly(fields: &[Field]) -> Result<Option<bool>, String> {
     let unclear = || {
         "its `readonly` is unclear. Write `readonly: true` or `readonly: false`, once, on a line of its own.".to_owned()
     };
-    let names_it = |line: &&str| {
-        line.split([',', '{'])
-            .any(|part| part.split_once([':', '=']).is_some_and(|(key, _)| squeeze(key) == "readonly"))
+    // Where it is no field of its own: nested, in braces, or without its colon.
+    let states_it = |part: &str| {
+        let has_sign = part.split_once([':', '=']).is_some_and(|(key, _)| squeeze(key) == "readonly");
+        has_sign
+            || ["readonly", "readonlytrue", "readonlyyes"].contains(&squeeze(part).as_str())
+                && !part.contains(['-', '.'])
     };
+    let names_it = |line: &&str| line.split([',', '{']).any(states_it);
     if fields.iter().any(|field| field.lines.iter().skip(1).any(names_it)) {
         return Err(unclear());
     }
@@ -196,6 +219,7 @@ mod tests {
             "readonly:",
             "readonly: true\nreadonly: false",
             "readonly = true",
+            "a: b\nreadonly true",
             "{readonly: true}",
             "a: b\n  readonly: true",
         ] {
@@ -209,6 +233,12 @@ mod tests {
     #[test]
     fn a_tool_list_that_only_reads_means_read_only() {
         assert!(parse("tools: Read, Grep").readonly && parse("tools:\n- Read\n- Glob").readonly);
+        assert!(
+            ["tools: []", "disallowedTools: Write, Edit", "permissionMode: plan"]
+                .iter()
+                .all(|front| parse(front).readonly)
+        );
+        assert!(!parse("tools: '*'").readonly);
         assert!(!parse("tools: [Read, Bash]").readonly && !parse("model: inherit").readonly);
     }
 

@@ -3,6 +3,7 @@
 mod definition;
 
 use std::collections::BTreeMap;
+use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
 use serde::Serialize;
@@ -11,7 +12,7 @@ pub use definition::Definition;
 
 use crate::config::Home;
 use crate::failure::{Code, Result};
-use crate::model::Wish;
+use crate::model::{Catalogue, Wish};
 use crate::{private, text};
 
 /// The first that has a name wins, and the project's all come before the user's.
@@ -19,6 +20,7 @@ const FOLDERS: [&str; 3] = [".cursor", ".claude", ".codex"];
 const EXTENSIONS: [&str; 3] = ["md", "mdc", "markdown"];
 const DEEPEST_FOLDER: usize = 10;
 const LARGEST_FILE: u64 = 256 * 1024;
+const UNREADABLE_FOLDER: &str = "(unreadable-folder)";
 const BUILT_IN: [(&str, &str); 2] = [("explore", include_str!("explore.md")), ("bash", include_str!("bash.md"))];
 
 #[derive(Debug, Serialize)]
@@ -64,6 +66,11 @@ pub fn pick<'a>(project: &Path, agent: Option<&str>, prompt: &'a str) -> Result<
         (None, None) => return Ok((None, prompt)),
     };
     let (name, mut all) = (definition::normalise(name), discover(Some(project)));
+    // It could hold a definition of this name with fewer rights.
+    if let Some(Subagent { source, .. }) = all.iter().find(|subagent| subagent.definition.name == UNREADABLE_FOLDER) {
+        return Err(Code::InvalidSubagent
+            .because(format!("A folder of subagents in {source} cannot be read. Mend its permissions.")));
+    }
     let Some(place) = all.iter().position(|subagent| subagent.definition.name == name) else {
         let names = text::join(all.iter().map(|subagent| &subagent.definition.name), ", ");
         let hint = if agent.is_none() { " If the text does not mean one, do not start it with a slash." } else { "" };
@@ -79,13 +86,16 @@ pub fn pick<'a>(project: &Path, agent: Option<&str>, prompt: &'a str) -> Result<
     }
 }
 
-/// The model to try, and if that is the subagent's own, the one to inherit should Cursor lack it, with a note that says so.
-pub fn model_wishes(subagent: Option<&Definition>, call: Wish) -> Result<(Wish, Option<(Wish, String)>)> {
-    let Some((name, model)) = subagent.and_then(|subagent| Some((&subagent.name, subagent.model.as_deref()?))) else {
-        return Ok((call, None));
-    };
-    let note = format!("Cursor has no model `{model}`, which the subagent `{name}` names, so it inherited one.");
-    Ok((Wish::named(Some(model))?, Some((call, note))))
+/// The subagent's own model if Cursor has it, else what the call asked for, with a note if that is second best.
+pub fn model_wish(subagent: Option<&Definition>, call: Wish, catalogue: &Catalogue) -> Result<(Wish, Option<String>)> {
+    let own = Wish::named(subagent.and_then(|subagent| subagent.model.as_deref()))?;
+    Ok(match own.spec.as_ref().map(|spec| (&spec.id, catalogue.find(&spec.id))) {
+        None => (call, None),
+        Some((id, Err(_))) => {
+            (call, Some(format!("Cursor has no model `{id}`, which the subagent names, so it inherited one.")))
+        }
+        Some((_, Ok(_))) => (own, None),
+    })
 }
 
 fn files_in(folder: &Path) -> Vec<PathBuf> {
@@ -94,17 +104,20 @@ fn files_in(folder: &Path) -> Vec<PathBuf> {
     let is_definition = |path: &PathBuf| {
         path.extension().is_some_and(|given| EXTENSIONS.iter().any(|known| given.eq_ignore_ascii_case(known)))
     };
-    walk.build()
-        .flatten()
-        .map(ignore::DirEntry::into_path)
-        .filter(|path| is_definition(path) && !path.is_dir())
-        .collect()
+    let path_of = |entry: Result<ignore::DirEntry, ignore::Error>| match entry {
+        Ok(entry) => Some(entry.into_path()).filter(|path| is_definition(path) && !path.is_dir()),
+        Err(error) => error
+            .io_error()
+            .filter(|error| error.kind() == ErrorKind::PermissionDenied)
+            .map(|_| folder.join(UNREADABLE_FOLDER)),
+    };
+    walk.build().filter_map(path_of).collect()
 }
 
 fn read(file: &Path) -> Definition {
     let stem = file.file_stem().unwrap_or_default().to_string_lossy();
     if !file.metadata().is_ok_and(|metadata| metadata.is_file() && metadata.len() <= LARGEST_FILE) {
-        return Definition::broken(&stem, "it is not an ordinary file of at most 256 KB.".to_owned());
+        return Definition::broken(&stem, "it is not a readable, ordinary file of at most 256 KB.".to_owned());
     }
     match private::read_text(file) {
         Ok(text) => Definition::parse(&stem, &text.unwrap_or_default()),

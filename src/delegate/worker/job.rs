@@ -6,16 +6,17 @@ use std::sync::Arc;
 use tokio::sync::mpsc;
 use uuid::Uuid;
 
-use super::task::{AgentChoice, Plan};
+use super::task::{AgentChoice, Plan, Power};
 use super::verification::Checks;
 use super::{Started, brief};
 use crate::clock::{self, Millis};
-use crate::cursor::local::{Agent, AgentOptions, Rights};
-use crate::cursor::{Backend, Prompt, fake};
-use crate::delegate::Delegation;
+use crate::cursor::local::{Agent, AgentOptions};
+use crate::cursor::{Prompt, fake};
+use crate::delegate::bounds::Bounds;
 use crate::delegate::evidence::CheckOutcome;
-use crate::delegate::turn::{Bounds, Turn};
-use crate::event::{Outcome, Usage};
+use crate::delegate::turn::Turn;
+use crate::delegate::{Delegation, locked};
+use crate::event::{Event, Outcome, Usage};
 use crate::failure::Result;
 use crate::runs::{NewRun, Ticket};
 use crate::store::{Details, Kind, Level, Part, WorkerAgent};
@@ -50,14 +51,20 @@ impl Job {
             ..Details::default()
         };
         let (conversation, prompt) = (Some(agent_id.clone()), Some(plan.objective.as_str()));
-        let new =
-            NewRun { kind: Kind::Worker, backend: plan.backend, model: &contract.model, conversation, prompt, details };
+        let new = NewRun {
+            kind: Kind::Worker,
+            backend: plan.power.backend(),
+            model: &contract.model,
+            conversation,
+            prompt,
+            details,
+        };
         let mut live = delegation.runs.begin(ticket, new);
         live.keep(Part::Request, &[contract]);
 
-        let bounds = plan.scope.clone().map_or(Bounds::NoWrites, Bounds::Within);
+        let bounds = plan.scope.clone().map_or(Bounds::NoWrites, Bounds::within);
         let turn = Turn::new(delegation, live, Path::new(&contract.cwd), &plan.objective, bounds, LONGEST_ANSWER);
-        let checks = Checks::new(&contract.checks);
+        let checks = Checks::new(&contract.checks, &contract.cwd);
         let mut job = Self {
             delegation: delegation.clone(),
             plan,
@@ -78,12 +85,7 @@ impl Job {
 
     pub async fn run(mut self) {
         let mut outcome = self.work().await.unwrap_or_else(Outcome::from);
-        let mut evidence = self.turn.take_stock(&mut outcome).await;
-
-        let root = Path::new(&self.plan.contract.cwd);
-        let metadata =
-            evidence.changes.iter().filter_map(|change| root.join(change.exact_path()).symlink_metadata().ok());
-        let written_at: Vec<_> = metadata.map(|metadata| crate::files::changed_at(&metadata)).collect();
+        let (mut evidence, written_at) = self.turn.take_stock(&mut outcome).await;
         evidence.checks = self.checks.judge(&self.turn.deeds, &written_at);
         evidence.notes.append(&mut self.plan.notes);
         self.turn.live.run.details.needs_review =
@@ -119,7 +121,7 @@ impl Job {
     async fn assign_agent(&mut self) -> Result<()> {
         let (live, owner) = (&mut self.turn.live, self.delegation.runs.owner.id());
         self.upstream_run_id = Uuid::now_v7().simple().to_string();
-        let (workspace, profile) = (self.plan.contract.cwd.clone(), self.plan.profile.clone());
+        let (workspace, profile) = (self.plan.contract.cwd.clone(), self.plan.profile());
         let agent = WorkerAgent { id: self.agent_id.clone(), workspace, profile, latest_job: live.run.id.clone() };
         live.batch.assign_agent(&agent, owner, &self.upstream_run_id).add_upstream_run(
             &self.upstream_run_id,
@@ -138,16 +140,10 @@ impl Job {
         let text = brief::write(&self.plan, &self.checks, self.agent_exists);
         let input_tokens = Usage::tokens_in(text.len());
         let (sender, events) = mpsc::channel(256);
-        let outcome = if self.plan.backend == Backend::Fake {
+        let outcome = if self.plan.power == Power::Fake {
             self.turn.follow(fake::run(self.plan.objective.clone(), sender), events).await
         } else {
-            let local = self.delegation.runs.cursor.local()?;
-            let agent = local.lasting_agent(self.agent_id.clone(), self.agent_exists, self.agent_options()).await?;
-            let run = async move {
-                agent.run(Prompt { text, images: Vec::new() }, sender, mpsc::channel(1).1).await;
-                agent.close().await;
-            };
-            self.turn.follow(run, events).await
+            self.run_agent(Prompt { text, images: Vec::new() }, sender, events).await?
         };
 
         let estimate = self.turn.has_produced.then(|| Usage::estimate(input_tokens, self.turn.answer_bytes()));
@@ -157,11 +153,41 @@ impl Job {
         Ok(outcome)
     }
 
-    fn agent_options(&self) -> AgentOptions {
-        let (contract, sandbox) = (&self.plan.contract, self.delegation.settings.sandbox);
-        let cwd = contract.cwd.clone().into();
-        let rights = if contract.readonly { Rights::Read { cwd } } else { Rights::Write { cwd, sandbox } };
-        AgentOptions { model: contract.model.clone(), rights }
+    async fn run_agent(
+        &mut self,
+        prompt: Prompt,
+        sender: mpsc::Sender<Event>,
+        events: mpsc::Receiver<Event>,
+    ) -> Result<Outcome> {
+        let options = AgentOptions {
+            model: self.plan.contract.model.clone(),
+            rights: self.plan.power.rights(&self.plan.contract.cwd),
+        };
+        let mut agent = self
+            .delegation
+            .runs
+            .cursor
+            .local()?
+            .lasting_agent(self.agent_id.clone(), self.agent_exists, options)
+            .await?;
+        let mut has_stopped = false;
+        let run = async {
+            agent.run(prompt, sender, mpsc::channel(1).1).await;
+            has_stopped = true;
+        };
+        let outcome = self.turn.follow(run, events).await;
+        if has_stopped {
+            agent.close().await;
+        }
+
+        // Only the end of the bridge stops a run that will not be cancelled, or a command in the background.
+        let may_have_left_commands = outcome != Outcome::Completed && self.turn.has_used_shell;
+        if !has_stopped || agent.is_lost() || may_have_left_commands && locked(&self.delegation.active).len() == 1 {
+            agent.end_bridge().await;
+        } else if may_have_left_commands {
+            self.plan.notes.push("A command that it had moved to the background may still be running.".to_owned());
+        }
+        Ok(outcome)
     }
 }
 

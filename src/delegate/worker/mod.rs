@@ -12,7 +12,7 @@ pub use task::{Contract, Risk, Task};
 use super::scope::Scope;
 use super::{Delegation, Record, workspace};
 use crate::cursor::local::Agent;
-use crate::failure::{Code, Result};
+use crate::failure::{Code, Failure, Result};
 use crate::store::{Kind, Part, Status, WorkerAgent};
 use crate::{clock, private};
 use job::Job;
@@ -93,7 +93,7 @@ impl Delegation {
 
         let mut admitted = Vec::new();
         for plan in plans {
-            let (earlier_agent, ticket) = (self.earlier_agent(&plan).await?, self.runs.ticket(plan.backend)?);
+            let (earlier_agent, ticket) = (self.earlier_agent(&plan).await?, self.runs.ticket(plan.power.backend())?);
             admitted.push((plan, earlier_agent, ticket));
         }
         let mut jobs = Vec::new();
@@ -111,12 +111,10 @@ impl Delegation {
 
     async fn earlier_agent(&self, plan: &Plan) -> Result<Option<WorkerAgent>> {
         let store = &self.runs.store;
-        let status_of = async |job_id: &str| {
-            Ok::<_, crate::failure::Failure>(store.run(job_id).await?.map(|found| found.run.status))
-        };
+        let status_of = async |job_id: &str| Ok::<_, Failure>(store.run(job_id).await?.map(|found| found.run.status));
         match &plan.agent {
             AgentChoice::New => Ok(None),
-            AgentChoice::LastInWorkspace => match store.last_agent(&plan.contract.cwd, &plan.profile).await? {
+            AgentChoice::LastInWorkspace => match store.last_agent(&plan.contract.cwd, &plan.profile()).await? {
                 Some(agent) if status_of(&agent.latest_job).await? == Some(Status::Completed) => Ok(Some(agent)),
                 _ => Ok(None),
             },

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::cursor::Backend;
+use crate::cursor::local::Rights;
 use crate::delegate::Delegation;
 use crate::delegate::scope::Scope;
 use crate::delegate::subagents::{self, Definition};
@@ -72,11 +73,38 @@ pub struct Plan {
     pub subagent: Option<Definition>,
     /// `None` for a job that does not write.
     pub scope: Option<Scope>,
-    pub backend: Backend,
+    pub power: Power,
     pub agent: AgentChoice,
-    /// Agents are reused only between jobs with the same.
-    pub profile: String,
     pub notes: Vec<String>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, strum::Display)]
+#[strum(serialize_all = "kebab-case")]
+pub enum Power {
+    Fake,
+    ReadOnly,
+    Sandboxed,
+    Unconfined,
+}
+
+impl Power {
+    pub fn backend(self) -> Backend {
+        if self == Self::Fake { Backend::Fake } else { Backend::Local }
+    }
+
+    pub fn rights(self, cwd: &str) -> Rights {
+        match self {
+            Self::Fake | Self::ReadOnly => Rights::Read { cwd: cwd.into() },
+            Self::Sandboxed | Self::Unconfined => Rights::Write { cwd: cwd.into(), sandbox: self == Self::Sandboxed },
+        }
+    }
+}
+
+impl Plan {
+    /// Agents are reused only between jobs with the same.
+    pub fn profile(&self) -> String {
+        format!("{} {}", self.power, self.contract.subagent.as_deref().unwrap_or_default())
+    }
 }
 
 pub enum AgentChoice {
@@ -105,9 +133,12 @@ impl Delegation {
         let text = |value: &Value| value.as_str().map_or_else(|| value.to_string(), str::to_owned);
         let params = task.params.iter().flatten().map(|(id, value)| Param::new(id, &text(value))).collect();
         let wish = Wish { params, ..Wish::named(task.model.as_deref())? };
+        let (cursor, default) = (&self.runs.cursor, self.runs.store.preferences().await?.delegate_model);
         // The bridge starts while the catalogue is read.
-        let (model, _) = tokio::join!(self.model_for(subagent.as_ref(), wish), self.worker_backend());
-        let (model, note) = model?;
+        cursor.local().into_iter().for_each(|local| local.wake());
+        let catalogue = cursor.catalogue().await?;
+        let (wish, note) = subagents::model_wish(subagent.as_ref(), wish, &catalogue)?;
+        let model = cursor.resolve(&wish, &default).await?.model;
 
         let contract = Contract {
             cwd: root.to_string_lossy().into_owned(),
@@ -143,44 +174,25 @@ impl Delegation {
         let scope = (!contract.readonly)
             .then(|| Scope::new(Path::new(&contract.cwd), contract.allowed_files.as_deref()))
             .transpose()?;
-        let backend = self.worker_backend().await?;
-        let rights = match (backend, contract.readonly, self.settings.sandbox) {
-            (Backend::Fake, ..) => "fake",
-            (_, true, _) => "read-only",
-            (_, false, true) => "sandboxed",
-            (_, false, false) => "unconfined",
+        let (power, note) = match (self.runs.cursor.is_fake(), contract.readonly, self.settings.sandbox) {
+            (true, ..) => (Power::Fake, Some("The backend is fake: no model ran.")),
+            (_, true, _) => (Power::ReadOnly, None),
+            (.., true) => (Power::Sandboxed, None),
+            (.., false) => {
+                (Power::Unconfined, Some("It ran without Cursor's sandbox, as CURSOR_RELAY_SANDBOX is off."))
+            }
         };
-        let note = match rights {
-            "fake" => Some("The backend is fake: no model ran."),
-            "unconfined" => Some("It ran without Cursor's sandbox, as CURSOR_RELAY_SANDBOX is off."),
-            _ => None,
-        };
-        let profile = format!("{rights} {}", contract.subagent.as_deref().unwrap_or_default());
+        if power != Power::Fake {
+            self.runs.cursor.ready_local().await?;
+        }
         Ok(Plan {
             contract,
             objective,
             subagent: None,
             scope,
-            backend,
+            power,
             agent,
-            profile,
             notes: note.into_iter().map(Into::into).collect(),
         })
-    }
-
-    async fn model_for(&self, subagent: Option<&Definition>, call: Wish) -> Result<(Model, Option<String>)> {
-        let (cursor, default) = (&self.runs.cursor, self.runs.store.preferences().await?.delegate_model);
-        let (own, fallback) = subagents::model_wishes(subagent, call)?;
-        match (cursor.resolve(&own, &default).await, fallback) {
-            (Err(lacking), Some((inherited, note))) if lacking.code == Code::ModelNotFound => {
-                Ok((cursor.resolve(&inherited, &default).await?.model, Some(note)))
-            }
-            (resolved, _) => Ok((resolved?.model, None)),
-        }
-    }
-
-    async fn worker_backend(&self) -> Result<Backend> {
-        let cursor = &self.runs.cursor;
-        if cursor.is_fake() { Ok(Backend::Fake) } else { cursor.ready_local().await.map(|_| Backend::Local) }
     }
 }

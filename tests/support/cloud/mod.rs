@@ -118,6 +118,14 @@ impl MockCloud {
         self.account().faults.entry(route).or_default().extend(faults);
     }
 
+    pub fn has_faults(&self, route: Route) -> bool {
+        self.account().faults.get(&route).is_some_and(|faults| !faults.is_empty())
+    }
+
+    pub fn forget_faults(&self) {
+        self.account().faults.clear();
+    }
+
     pub fn count(&self, route: Route) -> usize {
         self.account().calls.iter().filter(|(called, _)| *called == route).count()
     }
@@ -155,6 +163,8 @@ async fn handle(State(shared): State<Shared>, method: Method, uri: Uri, headers:
         ("GET", ["v1", "agents", _, "runs", _]) => Route::GetRun,
         ("GET", ["v1", "agents", _, "runs", _, "stream"]) => Route::Stream,
         ("POST", ["v1", "agents", _, "runs", _, "cancel"]) => Route::Cancel,
+        // Not Cursor's: the same play as Chat Completions, for the peer in the benchmark.
+        ("POST", ["v1", "chat", "completions"]) => return (shared.lock().unwrap().improvise)("").as_chat_completion(),
         _ => return StatusCode::NOT_FOUND.into_response(),
     };
     if headers.get("authorization").is_none_or(|given| *given != format!("Bearer {CURSOR_KEY}")) {

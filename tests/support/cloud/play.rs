@@ -1,9 +1,11 @@
 //! What a mock agent does, and how that looks on the wire.
 
 use std::io;
+use std::iter::repeat_n;
 use std::time::Duration;
 
 use axum::body::{Body, Bytes};
+use axum::response::{IntoResponse, Response};
 use futures_util::{StreamExt, stream};
 use serde_json::{Value, json};
 
@@ -22,6 +24,8 @@ pub enum Step {
     Pause(Duration),
     /// The run stays live until it is cancelled.
     Hang,
+    /// The stream goes on for ever without a line break.
+    EndlessLine,
 }
 
 #[derive(Clone)]
@@ -40,6 +44,7 @@ pub struct Play {
 enum Piece {
     Frames(String),
     Pause(Duration),
+    Endless,
 }
 
 impl Play {
@@ -80,6 +85,26 @@ impl Play {
         json!({"totalUsage": usage, "cost": {"rawCostCents": 1.5, "chargedCents": 0}, "runs": [{"id": "run", "usageUuid": "u", "usage": usage}]})
     }
 
+    pub(super) fn as_chat_completion(&self) -> Response {
+        let chunk = |delta: Value, finish: Value| {
+            let choice = json!({"index": 0, "delta": delta, "finish_reason": finish});
+            format!(
+                "data: {}\n\n",
+                json!({"id": "chat-1", "object": "chat.completion.chunk", "model": "m", "choices": [choice]})
+            )
+        };
+        let mut pieces = Vec::new();
+        for step in &self.steps {
+            match step {
+                Step::Say(text) => Piece::Frames(chunk(json!({"content": text}), Value::Null)).add_to(&mut pieces),
+                Step::Pause(pause) => Piece::Pause(*pause).add_to(&mut pieces),
+                _ => {}
+            }
+        }
+        Piece::Frames(chunk(json!({}), json!("stop")) + "data: [DONE]\n\n").add_to(&mut pieces);
+        ([("content-type", "text/event-stream")], body_of(pieces, usize::MAX)).into_response()
+    }
+
     /// Only the last message, as Cursor has it.
     fn result_text(&self) -> Option<String> {
         let last_message = self.steps.rsplit(|step| matches!(step, Step::Tool(_))).next().unwrap();
@@ -112,25 +137,7 @@ impl Agent {
 
     pub(super) fn stream(&self, agent_id: &str, resume_after: Option<&str>, cut_at: usize) -> Body {
         let resume_after = resume_after.map_or(0, |id| id.trim_end_matches("-0").parse().unwrap());
-        let mut room = cut_at;
-        let chunks = self.pieces(&run_id(agent_id), resume_after).into_iter().map(move |piece| match piece {
-            Piece::Pause(pause) => (Bytes::new(), if room == 0 { Duration::ZERO } else { pause }),
-            Piece::Frames(frames) => {
-                let mut bytes = Bytes::from(frames);
-                bytes.truncate(room);
-                room -= bytes.len();
-                (bytes, Duration::ZERO)
-            }
-        });
-        // The pause lets the bytes leave before the connection is torn down.
-        let cut = (cut_at != usize::MAX).then_some(None);
-        Body::from_stream(stream::iter(chunks.map(Some).chain(cut)).then(async |chunk| {
-            let pause = chunk.as_ref().map_or(Duration::from_millis(1), |(_, pause)| *pause);
-            if !pause.is_zero() {
-                tokio::time::sleep(pause).await;
-            }
-            chunk.map(|(bytes, _)| bytes).ok_or_else(|| io::Error::other("cut"))
-        }))
+        body_of(self.pieces(&run_id(agent_id), resume_after), cut_at)
     }
 
     fn pieces(&self, run_id: &str, resume_after: usize) -> Vec<Piece> {
@@ -145,10 +152,7 @@ impl Agent {
         let closing = [Step::Update(json!({"type": "turn-ended"}))];
 
         let mut pieces = vec![Piece::Frames(status("RUNNING"))];
-        let mut push = |piece| match (pieces.last_mut(), piece) {
-            (Some(Piece::Frames(earlier)), Piece::Frames(frames)) => earlier.push_str(&frames),
-            (_, piece) => pieces.push(piece),
-        };
+        let mut push = |piece: Piece| piece.add_to(&mut pieces);
         let steps = opening.iter().chain(&play.steps).chain(&closing);
         for (id, step) in (1..).map(Some).zip(steps).skip(resume_after) {
             let twins = |name, twin: &str, text: &str| {
@@ -168,6 +172,7 @@ impl Agent {
                 Step::Update(update) => Piece::Frames(frame(id, "interaction_update", update.clone())),
                 Step::Raw(text) => Piece::Frames((*text).into()),
                 Step::Pause(pause) => Piece::Pause(*pause),
+                Step::EndlessLine => Piece::Endless,
                 Step::Hang => Piece::Pause(Duration::from_secs(3600)),
             });
         }
@@ -183,4 +188,37 @@ impl Agent {
         push(Piece::Frames(status("FINISHED") + &frame(id, "result", result) + &frame(id, "done", json!({}))));
         pieces
     }
+}
+
+impl Piece {
+    /// Frames with no pause between them go out in one write.
+    fn add_to(self, pieces: &mut Vec<Self>) {
+        match (pieces.last_mut(), self) {
+            (Some(Self::Frames(earlier)), Self::Frames(frames)) => earlier.push_str(&frames),
+            (_, piece) => pieces.push(piece),
+        }
+    }
+}
+
+fn body_of(pieces: Vec<Piece>, cut_at: usize) -> Body {
+    let mut room = cut_at;
+    let chunks = pieces.into_iter().flat_map(move |piece| match piece {
+        Piece::Pause(pause) => repeat_n((Bytes::new(), if room == 0 { Duration::ZERO } else { pause }), 1),
+        Piece::Endless => repeat_n((Bytes::from(vec![b'x'; 1 << 16]), Duration::ZERO), usize::MAX),
+        Piece::Frames(frames) => {
+            let mut bytes = Bytes::from(frames);
+            bytes.truncate(room);
+            room -= bytes.len();
+            repeat_n((bytes, Duration::ZERO), 1)
+        }
+    });
+    // The pause lets the bytes leave before the connection is torn down.
+    let cut = (cut_at != usize::MAX).then_some(None);
+    Body::from_stream(stream::iter(chunks.map(Some).chain(cut)).then(async |chunk| {
+        let pause = chunk.as_ref().map_or(Duration::from_millis(1), |(_, pause)| *pause);
+        if !pause.is_zero() {
+            tokio::time::sleep(pause).await;
+        }
+        chunk.map(|(bytes, _)| bytes).ok_or_else(|| io::Error::other("cut"))
+    }))
 }

@@ -1,0 +1,132 @@
+//! The `cloud` backend beside `codex-relay`, on the same deltas from one mock.
+
+use std::process::Stdio;
+use std::time::Duration;
+
+use serde_json::json;
+
+use crate::measure::{median, millis, prose, row, table, timed};
+use crate::support::cloud::{Play, Step};
+use crate::support::process::Process;
+use crate::support::sandbox::{Sandbox, tool};
+use crate::support::{CURSOR_KEY, RELAY_KEY, eventually};
+
+pub struct Work {
+    pub label: &'static str,
+    pub prompt_bytes: usize,
+    pub requests: usize,
+    pub play: fn(&str) -> Play,
+}
+
+fn deltas(count: usize) -> impl Iterator<Item = Step> {
+    (0..count).map(|n| Step::Say(format!("tok{n} ")))
+}
+
+pub const BURST: Work = Work {
+    label: "1 KB prompt, 200 deltas at once",
+    prompt_bytes: 1000,
+    requests: 300,
+    play: |_| Play::new(deltas(200)),
+};
+
+const WORK: [Work; 5] = [
+    BURST,
+    Work {
+        label: "the same, deltas paced",
+        prompt_bytes: 1000,
+        requests: 20,
+        play: |_| Play::new(deltas(200).flat_map(|delta| [Step::Pause(Duration::from_millis(1)), delta])),
+    },
+    Work {
+        label: "1 KB prompt, 2,000 deltas at once",
+        prompt_bytes: 1000,
+        requests: 60,
+        play: |_| Play::new(deltas(2000)),
+    },
+    Work { label: "42 KB prompt, 5 deltas", prompt_bytes: 42_000, requests: 150, play: |_| Play::new(deltas(5)) },
+    Work { label: "1 MB prompt, 5 deltas", prompt_bytes: 1_000_000, requests: 50, play: |_| Play::new(deltas(5)) },
+];
+
+pub async fn run() {
+    let sandbox = Sandbox::new().await;
+    sandbox.serve().await.terminate().await;
+    let (start_up, ours) = timed(sandbox.serve()).await;
+    let port = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port().to_string();
+    let mut peer = sandbox.command(tool("target/tools/venv/bin/codex-relay"));
+    peer.args(["--port", &port, "--upstream", &format!("{}/v1", sandbox.cloud.url), "--api-key", CURSOR_KEY]);
+    let peer = peer.stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
+    let peer_url = format!("http://127.0.0.1:{port}");
+    eventually("the peer", async || ours.http.get(&peer_url).send().await.is_ok()).await;
+    tokio::time::sleep(Duration::from_millis(500)).await;
+    let contenders = [(&ours.url, Process::of(&ours.process)), (&peer_url, Process::of(&peer))];
+    let idle = contenders.map(|(_, process)| process.megabytes("VmRSS"));
+
+    table(&["Work", "Our CPU", "Peer's CPU", "Our time", "Peer's time", "Mock alone"]);
+    for work in &WORK {
+        let mut figures = Vec::new();
+        for (url, process) in contenders {
+            figures.push(cpu_and_time(&sandbox, &ours.http, url, process, work).await);
+        }
+        row(
+            work.label,
+            &[figures[0].0, figures[1].0, figures[0].1, figures[1].1, mock_alone(&sandbox, &ours.http, work).await],
+        );
+    }
+    table(&["Memory, MB", "Ours", "Peer's"]);
+    row("idle", &idle);
+    row("peak", &contenders.map(|(_, process)| process.megabytes("VmHWM")));
+    println!("\nListening after {start_up:.1} ms.");
+}
+
+/// Mean CPU, with the clean-up that follows a request, and median time to the end of the stream.
+pub async fn cpu_and_time(
+    sandbox: &Sandbox,
+    http: &reqwest::Client,
+    url: &str,
+    process: Process,
+    work: &Work,
+) -> (f64, f64) {
+    sandbox.cloud.account().improvise = work.play;
+    let ask = async |seed| {
+        let request = http.post(format!("{url}/v1/responses")).bearer_auth(RELAY_KEY);
+        let request =
+            request.json(&json!({"model": "grok-4.6", "input": prose(work.prompt_bytes, seed), "stream": true}));
+        let (time, body) = timed(async { request.send().await.unwrap().text().await.unwrap() }).await;
+        assert!(body.contains("response.completed") && body.contains("tok4 "), "{body}");
+        time
+    };
+    ask(0).await;
+    let (cpu_before, mut times) = (process.cpu(), Vec::new());
+    for seed in 1..=work.requests {
+        times.push(ask(seed).await);
+    }
+    tokio::time::sleep(Duration::from_millis(300)).await;
+    (millis(process.cpu() - cpu_before) / work.requests as f64, median(times))
+}
+
+/// The least that any client of the Cloud API has to do: create an agent and read its stream.
+async fn mock_alone(sandbox: &Sandbox, http: &reqwest::Client, work: &Work) -> f64 {
+    let mut times = Vec::new();
+    for seed in 0..work.requests.min(50) {
+        let (id, agents) = (format!("bc-{}", uuid::Uuid::new_v4()), format!("{}/v1/agents", sandbox.cloud.url));
+        let create = http.post(&agents).json(
+            &json!({"agentId": id, "prompt": {"text": prose(work.prompt_bytes, seed)}, "model": {"id": "default"}}),
+        );
+        let both = async {
+            for request in [create, http.get(format!("{agents}/{id}/runs/run/stream"))] {
+                request
+                    .bearer_auth(CURSOR_KEY)
+                    .send()
+                    .await
+                    .unwrap()
+                    .error_for_status()
+                    .unwrap()
+                    .bytes()
+                    .await
+                    .unwrap();
+            }
+        };
+        times.push(timed(both).await.0);
+    }
+    median(times)
+}
