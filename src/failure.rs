@@ -130,14 +130,12 @@ impl Code {
             Self::MissingCursorApiKey | Self::InvalidCursorApiKey => {
                 "Create a user key at https://cursor.com/dashboard/integrations, set CURSOR_API_KEY, and restart."
             }
-            Self::ToolBridgeUnavailable => {
-                "Run `uv tool install cursor-sdk`, restart the gateway and use the compat mode `tools`."
-            }
+            Self::ToolBridgeUnavailable => "Run `uv tool install cursor-sdk`, and use the compat mode `tools`.",
             Self::BridgeUnavailable => {
                 "Install the current one with `uv tool install cursor-sdk` (or pipx), or name it in CURSOR_SDK_BRIDGE_BIN."
             }
             Self::ToolRestrictionIgnored => {
-                "Check your files, then use CURSOR_BACKEND=cloud until `cursor-relay doctor --live` passes again."
+                "Check your files, then use CURSOR_BACKEND=cloud until `cursor-relay doctor --live --backend local` passes."
             }
             Self::CursorForbidden => {
                 "The account needs a paid plan, storage allowed and Cloud Agents enabled. Check Cursor's dashboard."
@@ -177,14 +175,16 @@ impl Code {
             Self::UnknownRequest => "cursor_wait lists the requests that are pending.",
             Self::ProtocolError => "Call cursor_wait until the turn has ended, or cursor_cancel.",
             Self::CliUnavailable => {
-                "Install or update Cursor's CLI (https://cursor.com/cli), or name it in CURSOR_AGENT_COMMAND."
+                "Install or update Cursor's CLI (https://cursor.com/cli), or name it in CURSOR_AGENT_COMMAND. The fake backend has no sessions."
             }
             Self::CliSignedOut => "Run `cursor-agent login`, or put CURSOR_API_KEY in the home .env file.",
             Self::CliFailed | Self::ModeTimeout => {
                 "Check the changed files, then go on with cursor_resume_session or a new session."
             }
             Self::TimedOut => "Try again, with less work in one turn.",
-            Self::TerminalResultLimit => "cursor_read_result has what came before. Ask for a shorter answer.",
+            Self::TerminalResultLimit => {
+                "cursor_result, or cursor_read_result in a session, has what came before. Ask for a shorter answer."
+            }
             Self::BrokenSetup => "Mend that, check with `cursor-relay doctor`, and restart the host.",
             Self::StorageFailed => "Free some disk space, and check that the home folder is writable.",
         }
@@ -214,4 +214,17 @@ impl Failure {
 /// An error with all its causes on one line.
 pub fn describe(error: impl std::error::Error + Send + Sync + 'static) -> String {
     format!("{:#}", anyhow::Error::new(error))
+}
+
+#[cfg(test)]
+mod tests {
+    use strum::IntoEnumIterator;
+
+    use super::*;
+
+    #[test]
+    fn the_manual_explains_every_code() {
+        let page = include_str!("../docs/troubleshooting.md");
+        assert_eq!(Vec::from_iter(Code::iter().filter(|code| !page.contains(&format!("`{code}`")))), []);
+    }
 }

@@ -42,15 +42,20 @@ pub struct Install {
     approve_tools: bool,
 }
 
+impl Install {
+    pub fn is_dry_run(&self) -> bool {
+        self.target.dry_run
+    }
+}
+
 /// Everything is worked out before anything is written.
 pub async fn install(settings: &Settings, options: &Install) -> Result<()> {
     let bridge = match settings.backend {
         BackendChoice::Fake => None,
         _ => Some(local::probe(settings).await),
     };
-    let server = |plugins: Vec<String>| {
-        McpServer::unless_in_plugins(&settings.home, options.tools, options.approve_tools, &plugins)
-    };
+    let server =
+        |plugins: Vec<String>| McpServer::unless_in_plugins(settings, options.tools, options.approve_tools, &plugins);
     let (changes, server, gateway_advice) = match options.target.client {
         Client::Claude => {
             let claude = Claude::locate()?;
@@ -123,7 +128,7 @@ fn delegation_advice(options: &Install, server: Option<&McpServer>) -> String {
             format!("  It starts `{}`, and calls its tools without asking.", server.invocation)
         }
         Some(server) => format!(
-            "  It starts `{}`. To run its tools unasked, as scripts must, install with --approve-tools.",
+            "  It starts `{}`. Approvals are left as they are; scripts need --approve-tools.",
             server.invocation
         ),
     };

@@ -93,7 +93,9 @@ pub fn main() -> ExitCode {
 fn run(command: Command, flags: Flags) -> Result<ExitCode> {
     // The others are started by clients, in folders that may be anyone's.
     let reads_folder_file = matches!(command, Command::Serve | Command::Install(_) | Command::Doctor(_));
-    let settings = || Settings::load(&flags.into_sources(reads_folder_file));
+    let is_dry_run = matches!(&command, Command::Install(options) if options.is_dry_run());
+    let load = if is_dry_run { Settings::peek } else { Settings::load };
+    let settings = || load(&flags.into_sources(reads_folder_file));
     match command {
         Command::Guard { tag } => guard::watch(&tag)?,
         Command::Key => say(settings()?.relay_key.expose_secret()),

@@ -8,7 +8,7 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 
-use crate::config::{Home, ToolSet};
+use crate::config::{BackendChoice, Home, Settings, ToolSet};
 use crate::{private, supervisor};
 
 const SERVER_NAME: &str = "cursor-relay";
@@ -25,7 +25,7 @@ pub struct McpServer {
 impl McpServer {
     /// Offers only the tools that none of the client's `plugins` does. `None` if that leaves none.
     pub fn unless_in_plugins(
-        home: &Home,
+        settings: &Settings,
         wanted: ToolSet,
         approve_tools: bool,
         plugins: &[String],
@@ -38,7 +38,12 @@ impl McpServer {
             (false, true) => ToolSet::Session,
             (false, false) => return Ok(None),
         };
-        let invocation = Invocation::of(home, &["mcp", "--tools", &tools.to_string(), "--max-wait", MAX_WAIT_SECONDS])?;
+        let args = ["mcp", "--tools", &tools.to_string(), "--max-wait", MAX_WAIT_SECONDS];
+        let mut invocation = Invocation::of(&settings.home, &args)?;
+        // Whoever sets up a trial must not be billed for it.
+        if settings.backend == BackendChoice::Fake {
+            invocation.args.extend(["--backend", "fake"].map(str::to_owned));
+        }
         Ok(Some(Self { invocation, approve_tools }))
     }
 }

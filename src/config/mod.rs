@@ -88,6 +88,11 @@ impl Settings {
         Self::load_with(sources, Home::generated_relay_key)
     }
 
+    /// Writes nothing, and so has no generated relay key.
+    pub fn peek(sources: &Sources) -> Result<Self> {
+        Self::load_with(sources, |_| Ok(SecretString::default()))
+    }
+
     fn load_with(sources: &Sources, default_relay_key: fn(&Home) -> Result<SecretString>) -> Result<Self> {
         let (home, layers) = Layers::read(sources)?;
         let program = |setting, default| PathBuf::from(layers.value(setting).unwrap_or(default));
@@ -148,7 +153,7 @@ impl Settings {
 
     /// The settings that would differ for `key` or `mcp`, which a client starts from another folder.
     pub fn lost_on_client_children(&self) -> Result<Vec<Setting>> {
-        let theirs = Self::load_with(&Sources::of_client_child(&self.home), |_| Ok(SecretString::default()))?;
+        let theirs = Self::peek(&Sources::of_client_child(&self.home))?;
         let differs = |setting: &Setting| match setting {
             Setting::CursorKey | Setting::RelayKey => self.layers.value(*setting) != theirs.layers.value(*setting),
             // Only the gateway reads these.

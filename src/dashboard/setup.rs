@@ -53,7 +53,7 @@ pub async fn codex(State(Gateway { relay, port, .. }): State<Gateway>, page: Pag
     let codex = Codex::locate().map_err(unusable)?;
     let server = codex
         .plugins()
-        .and_then(|plugins| McpServer::unless_in_plugins(&relay.settings.home, ToolSet::Worker, false, &plugins));
+        .and_then(|plugins| McpServer::unless_in_plugins(&relay.settings, ToolSet::Worker, false, &plugins));
     let server_text =
         server.and_then(|server| server.map(|server| codex.server_text(&server)).transpose()).map_err(unusable)?;
     render(&CodexPage {

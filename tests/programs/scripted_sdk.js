@@ -81,11 +81,15 @@ class Run {
     for (const step of steps) {
       await setImmediate();
       if (this.status) return;
-      const [name, value] = Object.entries(step)[0];
-      await this.steps[name](value, step);
+      await this.playStep(step);
     }
     this.update("turn-ended", { usage: this.usage });
     this.end("finished");
+  }
+
+  playStep(step) {
+    const [name, value] = Object.entries(step)[0];
+    return this.steps[name](value, step);
   }
 
   async builtIn(type, args, act) {
@@ -151,6 +155,8 @@ class Run {
     waitFor: async (file) => {
       while (!fs.existsSync(file) && !this.status) await sleep(10);
     },
+    // Plays a step beside the following ones, once a file exists.
+    later: (step, { once }) => void this.steps.waitFor(once).then(() => this.playStep(step)),
     hang: () => this.ended.promise,
     fail: (message) => this.end("error", message ? { message } : undefined),
     crash: () => process.kill(process.pid, "SIGKILL"),

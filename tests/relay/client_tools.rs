@@ -165,3 +165,26 @@ async fn each_turn_has_usage_and_the_loop_is_billed_once() {
     let total = gateway.get("/api/usage").await.ok()["total"].take();
     assert_eq!((&total["input_tokens"], &total["estimated"]), (&json!(61_000), &json!(false)));
 }
+
+#[tokio::test]
+async fn a_forbidden_tool_during_a_hold_is_reported_and_starts_no_new_run() {
+    let (sandbox, gateway) = on_local().await;
+    sandbox.agent_does(json!([{"later": {"use": "shell"}, "once": sandbox.path("go")}, calling("a"), {"hang": true}]));
+    let mut chat = Chat::new("go");
+    let held = chat.send(&gateway).await;
+    sandbox.write("go", "");
+    sandbox.until_sdk_saw("result", 1).await;
+    chat.add_outputs(&held);
+    assert_contains(gateway.create(chat.body).await.body, "tool_restriction_ignored");
+    assert_eq!(sandbox.prompts_sent().len(), 1);
+}
+
+#[tokio::test]
+async fn a_call_past_the_output_limit_is_not_handed_out() {
+    let (sandbox, gateway) = on_local().await;
+    sandbox.agent_does(json!([{"calls": [{"name": "a", "args": {"text": "x".repeat(500)}}]}]));
+    let mut chat = Chat::new("go");
+    chat.body["max_output_tokens"] = 20.into();
+    let reply = chat.send(&gateway).await;
+    assert_eq!((names(&reply).as_str(), &reply.response()["status"]), ("", &json!("incomplete")));
+}

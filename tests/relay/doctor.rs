@@ -93,3 +93,10 @@ async fn a_missing_sandbox_and_a_signed_out_cli_are_told_beforehand() {
     assert_contains(&checks["Cursor's CLI"]["fix"], "cursor-agent login");
     assert_contains(sandbox.relay(&["install", "claude"]).await.success(), "CURSOR_RELAY_SANDBOX=off");
 }
+
+#[tokio::test]
+async fn the_real_bridge_gives_a_verdict_on_its_sandbox() {
+    let checks = doctor(&Sandbox::new().await.with_real_bridge(), &[]).await.1;
+    let said = checks["Worker sandbox"]["detail"].as_str().unwrap();
+    assert!(["sandbox works here", "sandbox does not work"].iter().any(|verdict| said.contains(verdict)), "{said}");
+}

@@ -162,3 +162,32 @@ async fn an_edit_that_hides_its_time_is_seen_and_a_long_list_is_paged() {
         .await;
     assert_eq!(changes(&rest)[10], "same-size modified 1 1 unattributed");
 }
+
+#[tokio::test]
+async fn undo_keeps_what_a_user_wrote_after_the_agent() {
+    let (sandbox, mut mcp) = worker().await;
+    sandbox.write("project/shared", "old");
+    sandbox.agent_does(json!([{"edit": "shared", "text": "agent"}, {"sleep": 300}, {"shell": "echo mine >> shared"}]));
+    let result = mcp.execute(json!({})).await;
+    assert_contains(undo(&sandbox, &result, &[]).await.stdout, "shared: left alone");
+    assert_eq!(sandbox.read("project/shared"), "agentmine\n");
+}
+
+#[tokio::test]
+async fn ignored_files_count_if_git_tracks_them_or_a_tool_deletes_them() {
+    let (sandbox, mut mcp) = worker().await;
+    shell(&sandbox, "git init -q; echo '*.lock' > .gitignore; echo a > a.lock; echo b > b.lock; git add -f a.lock")
+        .await;
+    sandbox.agent_does(json!([{"shell": "echo more >> a.lock"}, {"remove": "b.lock"}]));
+    let found = changes(&mcp.execute(json!({})).await);
+    assert_eq!(found[0], "a.lock modified 1 0 unattributed");
+    assert!(found[1].starts_with("b.lock deleted"), "{found:?}");
+}
+
+#[tokio::test]
+async fn a_repository_of_dotfiles_further_up_hides_nothing() {
+    let (sandbox, mut mcp) = worker().await;
+    shell(&sandbox, "git init -q ..; echo '*' > ../.gitignore; echo a > a").await;
+    sandbox.agent_does(json!([{"shell": "echo more >> a"}]));
+    assert_eq!(changes(&mcp.execute(json!({})).await), ["a modified 1 0 unattributed"]);
+}

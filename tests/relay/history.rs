@@ -123,3 +123,16 @@ async fn days_follow_the_time_zone_and_pruning_keeps_the_totals() {
     assert_eq!(gateway.runs().await[0]["id"], recent.id());
     assert_eq!(gateway.get("/api/usage").await.ok()["total"]["output_tokens"], 160);
 }
+
+#[tokio::test]
+async fn search_finds_words_in_any_script_and_takes_no_syntax() {
+    let (_sandbox, gateway) = on_cloud().await;
+    let id = gateway.ask("Über die 数据库迁移, \"NEAR\" snake_case").await.id().to_owned();
+    for (typed, is_found) in
+        [("über", true), ("迁移", true), ("near\" sna", true), (&id[..20], true), ("die OR none", false)]
+    {
+        let query = form_urlencoded::Serializer::new(String::new()).append_pair("q", typed).finish();
+        let page = gateway.get(&format!("/runs?{query}")).await.body;
+        assert_eq!(page.contains(&format!("/runs/{id}")), is_found, "{typed}");
+    }
+}

@@ -48,7 +48,7 @@ async fn the_users_comments_and_settings_survive_both_ways() {
 
 #[tokio::test]
 async fn a_dry_run_changes_nothing_and_uninstall_leaves_no_file() {
-    let sandbox = Sandbox::new().await;
+    let sandbox = Sandbox::new().await.without("CURSOR_RELAY_API_KEY");
     let before = sandbox.everything_in("home");
     assert_contains(sandbox.relay(&["install", "codex", "--dry-run"]).await.success(), "wire_api");
     assert_eq!(sandbox.everything_in("home"), before);
@@ -75,4 +75,13 @@ async fn what_is_in_the_way_is_named_and_left_alone() {
         assert_lacks(&said, "s3cret");
         assert_eq!(sandbox.everything_in("home"), before);
     }
+}
+
+#[tokio::test]
+async fn a_server_installed_on_fake_stays_on_it_until_the_next_install() {
+    let sandbox = Sandbox::new().await;
+    sandbox.relay(&["install", "codex", "--backend", "fake"]).await.success();
+    assert_contains(sandbox.read(CONFIG), r#""--backend", "fake""#);
+    sandbox.relay(&["install", "codex"]).await.success();
+    assert_lacks(sandbox.read(CONFIG), "fake");
 }

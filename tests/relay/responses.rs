@@ -92,6 +92,7 @@ async fn what_cannot_be_served_is_refused_by_name_and_nothing_runs() {
         (json!({"input": "x", "conversation": "conv_1"}), "unsupported_parameter", "conversation"),
         (json!({"input": "x", "tool_choice": "required"}), "unsupported_parameter", "tool_choice"),
         (json!({"input": "x", "tools": [{"type": "file_search"}]}), "unsupported_parameter", "tools[0].type"),
+        (json!({"input": "x", "tools": [{"type": "local_shell"}]}), "unsupported_parameter", "tools[0].type"),
         (
             json!({"input": [user("x"), {"type": "compaction", "encrypted_content": "x"}]}),
             "unsupported_parameter",
@@ -267,4 +268,32 @@ async fn the_fake_backend_is_labelled_and_reaches_nothing() {
     assert_eq!(reply.text(), "[fake backend] You said: ping");
     assert_eq!(gateway.run(reply.id()).await["backend"], "fake");
     assert!(sandbox.cloud.account().calls.is_empty());
+}
+
+#[tokio::test]
+async fn a_schema_that_would_exhaust_the_stack_is_refused() {
+    let (sandbox, gateway) = on_cloud().await;
+    let chain = |length: usize| {
+        let link = |n: usize| {
+            (format!("d{n}"), if n < length { json!({"$ref": format!("#/$defs/d{}", n + 1)}) } else { json!({}) })
+        };
+        let schema = json!({"$ref": "#/$defs/d1", "$defs": (1..=length).map(link).collect::<Value>()});
+        json!({"input": "x", "text": {"format": {"type": "json_schema", "name": "n", "schema": schema}}})
+    };
+    assert_contains(gateway.create(chain(20_000)).await.body, "more than 200 definitions");
+    sandbox.cloud.play(Play::new([Step::Say("{\"a\":".into()), Step::Think("Hm"), Step::Say("1}".into())]));
+    assert_eq!(gateway.create(chain(200)).await.text(), r#"{"a":1}"#);
+}
+
+#[tokio::test]
+async fn an_empty_follow_up_costs_no_run_and_a_key_in_a_delta_is_hidden() {
+    let (sandbox, gateway) = on_cloud().await;
+    sandbox.cloud.play(Play::saying(&[CURSOR_KEY]));
+    let first = gateway.ask("x").await;
+    assert_eq!(first.text(), "[redacted]");
+    assert_contains(
+        gateway.create(json!({"input": " ", "previous_response_id": first.id()})).await.body,
+        "nothing to answer",
+    );
+    assert_eq!(sandbox.cloud.count(Route::Create), 1);
 }

@@ -51,6 +51,7 @@ async fn a_check_passes_only_with_proof_after_the_last_edit() {
         ("true", json!([{"shell": "true"}]), "not_run"),
         ("true", json!([check, edit]), "not_run"),
         ("true", json!([check, {"sleep": 500}, {"shell": "echo later > b"}]), "not_run"),
+        ("true", json!([check, {"sleep": 500}, {"shell": "rm b"}]), "not_run"),
         ("printf unfinished; echo x > artefact", json!([edit, check, {"shell": "ls"}]), "passed"),
         ("test -e c", json!([check, {"edit": "c", "text": ""}, check]), "passed"),
     ] {
