@@ -124,14 +124,22 @@ async fn read_lines(mut stdout: impl AsyncRead + Unpin, sender: &mpsc::Sender<Re
 
 /// `lines` ends with a line break.
 fn parse(lines: &[u8], messages: &mut Vec<Incoming>) -> Result<(), String> {
-    let mut start = 0;
+    let (mut start, mut last_envelope) = (0, None::<Envelope>);
     for end in memchr::memchr_iter(b'\n', lines) {
         let line = lines[start..end].trim_ascii();
         start = end + 1;
         if line.is_empty() {
             continue;
         }
+        if let Some(token) = last_envelope.as_ref().and_then(|envelope| envelope.plain_text_in(line))
+            && let Some(Incoming::Text { text, .. }) = messages.last_mut()
+        {
+            text.push_str(token);
+            continue;
+        }
+        last_envelope = None;
         if let Some(chunk) = str::from_utf8(line).ok().and_then(|line| serde_json::from_str::<Chunk>(line).ok()) {
+            last_envelope = chunk.envelope_in(line);
             chunk.join(messages);
             continue;
         }
@@ -145,6 +153,20 @@ fn parse(lines: &[u8], messages: &mut Vec<Incoming>) -> Result<(), String> {
         }
     }
     Ok(())
+}
+
+/// All of a chunk's line but its text. It is the same from token to token, and most of the parsing.
+struct Envelope<'a> {
+    before: &'a [u8],
+    after: &'a [u8],
+}
+
+impl Envelope<'_> {
+    /// Text without escapes has no line break, and so is none of Cursor's errors.
+    fn plain_text_in<'a>(&self, line: &'a [u8]) -> Option<&'a str> {
+        let text = line.strip_prefix(self.before)?.strip_suffix(self.after)?;
+        str::from_utf8(text).ok().filter(|text| !text.contains(['"', '\\']))
+    }
 }
 
 #[derive(Deserialize)]
@@ -184,6 +206,13 @@ struct ChunkContent<'a> {
 }
 
 impl Chunk<'_> {
+    /// `None` if the text has escapes, as it is then no slice of the `line` that it was parsed from.
+    fn envelope_in<'a>(&self, line: &'a [u8]) -> Option<Envelope<'a>> {
+        let text = self.params.update.content.text.as_bytes();
+        let (before, rest) = line.split_at(line.element_offset(text.first()?)?);
+        Some(Envelope { before, after: rest.get(text.len()..)? })
+    }
+
     fn join(self, messages: &mut Vec<Incoming>) {
         let ChunkParams { session_id: id, update: ChunkUpdate { session_update, content } } = self.params;
         let thought = session_update == ChunkKind::AgentThoughtChunk;
@@ -231,7 +260,7 @@ mod tests {
     proptest! {
         #![proptest_config(crate::seeded())]
         #[test]
-        fn text_comes_out_whole_however_the_pipe_cuts_it(chunks in prop::collection::vec(prop::option::of("(?s).{0,5}"), 0..9), pipe_size in 1..300usize) {
+        fn text_comes_out_whole_however_the_pipe_cuts_it(chunks in prop::collection::vec(prop::option::of("(?s).{0,5}"), 0..9), pipe_size in 1..900usize) {
             let line = |chunk: &Option<String>| {
                 let update = json!({"sessionUpdate": if chunk.is_some() { "agent_message_chunk" } else { "plan" }, "content": {"text": chunk}});
                 format!("{}\r\n\n", json!({"method": "session/update", "params": {"sessionId": "s", "update": update}}))

@@ -22,9 +22,8 @@ pub fn list(root: &Path, our_home: &Path) -> io::Result<(Listing, Rules)> {
     let mut repository = root.ancestors().find(|folder| folder.join(".git").exists());
     let mut found = walk(root, our_home, repository.is_some())?;
     // An ignore rule does not apply to a file that is tracked anyway.
-    for relative in repository.map(|top| tracked(top, root)).unwrap_or_default() {
-        if !found.contains_key(relative.as_os_str())
-            && let Ok(metadata) = root.join(&relative).symlink_metadata()
+    for relative in repository.map(|top| tracked(top, root, &found)).unwrap_or_default() {
+        if let Ok(metadata) = root.join(&relative).symlink_metadata()
             && (metadata.is_file() || metadata.is_symlink())
         {
             found.insert(relative.into(), metadata);
@@ -71,8 +70,8 @@ fn git_folder(top: &Path) -> PathBuf {
     top.join(pointer.strip_prefix("gitdir:").map_or(".git", str::trim))
 }
 
-/// The paths in git's index that lie under `root`, relative to that.
-fn tracked(top: &Path, root: &Path) -> Vec<PathBuf> {
+/// The paths in git's index that lie under `root`, relative to that. Those `found` already may be left out.
+fn tracked(top: &Path, root: &Path, found: &Listing) -> Vec<PathBuf> {
     let Ok(index) =
         gix_index::File::at(git_folder(top).join("index"), gix_index::hash::Kind::Sha1, true, Default::default())
     else {
@@ -80,7 +79,11 @@ fn tracked(top: &Path, root: &Path) -> Vec<PathBuf> {
     };
     let prefix = root.strip_prefix(top).unwrap_or(root);
     let inside = |entry: &gix_index::Entry| {
-        let relative = Path::new(str::from_utf8(entry.path(&index)).ok()?).strip_prefix(prefix).ok()?;
+        let path = Path::new(str::from_utf8(entry.path(&index)).ok()?);
+        let relative = if top == root { path } else { path.strip_prefix(prefix).ok()? };
+        if found.contains_key(relative.as_os_str()) {
+            return None;
+        }
         // Rebuilt for this platform's separator. An index is a stranger's file, so `..` is not taken from it.
         relative.components().map(|part| matches!(part, std::path::Component::Normal(_)).then_some(part)).collect()
     };
