@@ -246,6 +246,10 @@ async fn a_reused_agent_that_has_gone_stale_is_replaced() {
 async fn a_long_job_hands_back_its_id_and_a_long_summary_is_paged() {
     let sandbox = Sandbox::new().await.with_scripted_bridge();
     let mut mcp = sandbox.mcp(&["--max-wait", "1"]).await;
+    // Starting the bridge could use up the whole wait.
+    let first = mcp.start(json!({})).await;
+    eventually("the bridge", async || mcp.end_of(&first).await["status"] == "completed").await;
+    mcp.notifications.clear();
     let long = "é".repeat(10_000);
     sandbox.agent_does(json!([{"waitFor": sandbox.path("go")}, {"say": long}]));
     let running = mcp.execute(json!({})).await;
