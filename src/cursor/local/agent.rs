@@ -16,24 +16,10 @@ use crate::event::{Event, Outcome};
 use crate::failure::Failure;
 use crate::model::Model;
 
-/// The tool events that touch this machine, or start an agent that could.
-const MACHINE_TOOLS: [&str; 15] = [
-    "shell",
-    "await",
-    "edit",
-    "write",
-    "delete",
-    "applyAgentDiff",
-    "read",
-    "grep",
-    "glob",
-    "ls",
-    "semSearch",
-    "readLints",
-    "task",
-    "computerUse",
-    "recordScreen",
-];
+const READING_TOOLS: &[&str] = &["read", "grep", "glob", "ls", "semSearch", "readLints"];
+/// With the reading ones, the tool events that touch this machine, or start an agent that could.
+const ACTING_TOOLS: &[&str] =
+    &["shell", "await", "edit", "write", "delete", "applyAgentDiff", "task", "computerUse", "recordScreen"];
 
 pub struct AgentOptions {
     pub model: Model,
@@ -56,32 +42,21 @@ pub struct CustomTool {
 }
 
 impl Rights {
-    fn tool_names(&self) -> &'static [&'static str] {
+    fn tool_names(&self) -> Vec<&'static str> {
         match self {
-            Self::ClientTools(tools) if tools.is_empty() => &[],
+            Self::ClientTools(tools) if tools.is_empty() => Vec::new(),
             // Custom tools belong to the MCP family.
-            Self::ClientTools(_) => &["mcp"],
-            Self::Read { .. } => &["read", "grep", "glob", "ls", "semSearch", "readLints"],
-            Self::Write { .. } => &[
-                "read",
-                "grep",
-                "glob",
-                "ls",
-                "semSearch",
-                "readLints",
-                "updateTodos",
-                "edit",
-                "delete",
-                "shell",
-                "await",
-            ],
+            Self::ClientTools(_) => vec!["mcp"],
+            Self::Read { .. } => READING_TOOLS.to_vec(),
+            Self::Write { .. } => [READING_TOOLS, &["updateTodos", "edit", "delete", "shell", "await"]].concat(),
         }
     }
 
     /// Only Cursor's server enforces the tool list, so each tool event is checked against it.
     pub(super) fn forbid(&self, tool: &str) -> bool {
+        let touches_machine = READING_TOOLS.contains(&tool) || ACTING_TOOLS.contains(&tool);
         // The tool `edit` shows as `write` when it makes a whole file.
-        MACHINE_TOOLS.contains(&tool) && !self.tool_names().contains(if tool == "write" { &"edit" } else { &tool })
+        touches_machine && !self.tool_names().contains(if tool == "write" { &"edit" } else { &tool })
     }
 }
 
