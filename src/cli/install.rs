@@ -50,10 +50,10 @@ impl Install {
 
 /// Everything is worked out before anything is written.
 pub async fn install(settings: &Settings, options: &Install) -> Result<()> {
-    let bridge = match settings.backend {
-        BackendChoice::Fake => None,
-        _ => Some(local::probe(settings).await),
-    };
+    // Only Codex's profile and the worker use the bridge, and trying it takes a second.
+    let uses_bridge = options.target.client == Client::Codex || options.tools != ToolSet::Session;
+    let bridge =
+        if uses_bridge && settings.backend != BackendChoice::Fake { Some(local::probe(settings).await) } else { None };
     let server =
         |plugins: Vec<String>| McpServer::unless_in_plugins(settings, options.tools, options.approve_tools, &plugins);
     let (changes, server, gateway_advice) = match options.target.client {
