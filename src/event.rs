@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 
 use crate::failure::{Code, Failure};
+use crate::question::Question;
 
 #[derive(Debug, Clone, PartialEq)]
 pub enum Event {
@@ -85,40 +86,6 @@ pub enum Action {
     Look(String),
     #[default]
     Unknown,
-}
-
-/// Something that only a person can answer.
-#[derive(Debug, Clone, PartialEq)]
-pub struct Question {
-    pub id: String,
-    pub title: String,
-    pub about: About,
-}
-
-#[derive(Debug, Clone, PartialEq)]
-pub enum About {
-    Permission { tool_kind: String, reason: String, locations: Vec<String> },
-    Plan { body: String },
-    Choices(Vec<Choices>),
-}
-
-impl About {
-    pub fn kind(&self) -> &'static str {
-        match self {
-            Self::Permission { .. } => "permission",
-            Self::Plan { .. } => "plan",
-            Self::Choices(_) => "question",
-        }
-    }
-}
-
-#[derive(Debug, Clone, PartialEq)]
-pub struct Choices {
-    pub id: String,
-    pub prompt: String,
-    /// Ids with their labels.
-    pub options: Vec<(String, String)>,
-    pub allow_multiple: bool,
 }
 
 /// Token counts in OpenAI's sense: input includes cache reads and writes, output includes reasoning.

@@ -1,9 +1,18 @@
-//! What differs between platforms about the user's files: modes, links and change times.
+//! The user's files, and what differs between platforms about them: modes, links and change times.
 
 use std::fs::{self, Metadata};
 use std::io;
 use std::path::{Component, Path, PathBuf};
 use std::time::SystemTime;
+
+/// Reads a file that a person may have saved in any editor. A missing file is `None`.
+pub fn read_text(path: &Path) -> io::Result<Option<String>> {
+    match fs::read(path) {
+        Ok(bytes) => Ok(Some(encoding_rs::UTF_8.decode(&bytes).0.into_owned())),
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
+        Err(error) => Err(error),
+    }
+}
 
 /// The permission bits, or on Windows the nearest thing.
 pub fn mode(metadata: &Metadata) -> u32 {

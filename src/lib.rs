@@ -1,17 +1,20 @@
 //! Use your own Cursor plan from Codex, Claude Code, curl or an OpenAI SDK.
 //!
 //! `docs/architecture.md` shows how these modules fit together.
+#![cfg_attr(not(test), warn(unused_crate_dependencies))]
 
 // Doors.
+mod api;
 pub mod cli;
 mod dashboard;
-mod http;
 mod mcp;
 mod responses;
+mod router;
 
-// What the command line and the dashboard both offer.
+// What several doors share.
 mod checks;
 mod clients;
+mod http;
 
 // The core.
 mod conversation;
@@ -25,13 +28,16 @@ mod store;
 mod supervisor;
 
 // Words and helpers for every layer.
+mod backend;
 mod clock;
 mod config;
+mod content;
 mod event;
 mod failure;
 mod files;
 mod model;
 mod private;
+mod question;
 mod secrets;
 mod text;
 

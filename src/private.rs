@@ -9,7 +9,10 @@ use std::path::Path;
 use tempfile::NamedTempFile;
 
 pub fn create_dir(path: &Path) -> io::Result<()> {
-    fs::create_dir_all(path)?;
+    let mut folders = fs::DirBuilder::new();
+    #[cfg(unix)]
+    std::os::unix::fs::DirBuilderExt::mode(&mut folders, 0o700);
+    folders.recursive(true).create(path)?;
     #[cfg(unix)]
     {
         use std::os::unix::fs::PermissionsExt;
@@ -48,15 +51,6 @@ pub fn create_if_missing(path: &Path, contents: impl AsRef<[u8]>) -> io::Result<
     match draft_beside(path, contents.as_ref())?.persist_noclobber(path) {
         Err(lost) if lost.error.kind() != io::ErrorKind::AlreadyExists => Err(lost.error),
         _ => Ok(()),
-    }
-}
-
-/// Reads a file that a person may have saved in any editor. A missing file is `None`.
-pub fn read_text(path: &Path) -> io::Result<Option<String>> {
-    match fs::read(path) {
-        Ok(bytes) => Ok(Some(encoding_rs::UTF_8.decode(&bytes).0.into_owned())),
-        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
-        Err(error) => Err(error),
     }
 }
 

@@ -5,11 +5,12 @@ use std::time::Duration;
 
 use anyhow::Context;
 
+use crate::backend::Backend;
 use crate::config::Settings;
 use crate::conversation::Conversations;
+use crate::cursor::Cursor;
 use crate::cursor::cloud::Identity;
 use crate::cursor::local::BridgeHome;
-use crate::cursor::{Backend, Cursor};
 use crate::delegate::Delegation;
 use crate::failure::{Code, Result};
 use crate::model::{Model, Wish};

@@ -6,10 +6,11 @@ use serde_json::json;
 use tokio::time::{Instant, timeout};
 
 use super::Check;
+use crate::backend::Backend;
 use crate::config::{BackendChoice, Settings};
+use crate::content::Content;
 use crate::conversation::{Item, Output, Request, Role, Tool, ToolInput};
 use crate::cursor::local::BridgeHome;
-use crate::cursor::{Backend, Content};
 use crate::delegate::worker::{JobStatus, Risk, Task};
 use crate::event::{Event, Outcome};
 use crate::failure::{Code, Result};

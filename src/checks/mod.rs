@@ -5,10 +5,11 @@ pub mod live;
 use serde::Serialize;
 use tokio::sync::OnceCell;
 
+use crate::backend::Backend;
 use crate::clients::claude::Claude;
 use crate::clients::codex::{self, Codex, Profile, ProfileState};
 use crate::config::{BackendChoice, Compat, Setting, Settings};
-use crate::cursor::{Backend, acp, local};
+use crate::cursor::{acp, local};
 use crate::failure::{Code, Failure};
 use crate::model::Wish;
 use crate::relay::Relay;

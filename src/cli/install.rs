@@ -4,11 +4,12 @@ use anyhow::Result;
 use clap::{Args, ValueEnum};
 
 use super::say;
+use crate::backend::Backend;
 use crate::clients::claude::Claude;
 use crate::clients::codex::{self, Codex, Profile};
 use crate::clients::{self, FileChange, McpServer};
 use crate::config::{BackendChoice, DEFAULT_PORT, Setting, Settings, ToolSet};
-use crate::cursor::{Backend, local};
+use crate::cursor::local;
 use crate::failure::Failure;
 use crate::store::{Preferences, Store};
 

@@ -11,12 +11,13 @@ use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
 
 use super::say;
+use crate::backend::Backend;
 use crate::config::{Setting, Settings};
-use crate::cursor::Backend;
 use crate::cursor::local::BridgeHome;
+use crate::http::Gateway;
 use crate::http::auth::SignIn;
-use crate::http::{self, Gateway};
 use crate::relay::Relay;
+use crate::router::router;
 use crate::supervisor;
 
 /// How long answers in progress may take to finish once we are asked to stop.
@@ -35,8 +36,7 @@ pub async fn serve(settings: Settings) -> Result<()> {
     // Without `nodelay`, each stream on a kept-alive connection stalls for 40 ms.
     let listener = listener.tap_io(|socket| drop(socket.set_nodelay(true)));
     let stopping = CancellationToken::new();
-    let server =
-        axum::serve(listener, http::router(gateway)).with_graceful_shutdown(stopping.clone().cancelled_owned());
+    let server = axum::serve(listener, router(gateway)).with_graceful_shutdown(stopping.clone().cancelled_owned());
     let server = tokio::spawn(server.into_future());
 
     stop_signal.await;

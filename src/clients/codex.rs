@@ -9,8 +9,8 @@ use toml_edit::{Item, Value};
 
 use super::toml_file::TomlFile;
 use super::{FileChange, Invocation, McpServer, SERVER_NAME, TOOL_TIMEOUT_SECONDS};
+use crate::backend::Backend;
 use crate::config::{Compat, Home};
-use crate::cursor::Backend;
 
 const PROVIDER: &str = "cursor_relay";
 const HIDDEN_VARIABLES: &str = "shell_environment_policy.exclude";

@@ -9,7 +9,7 @@ use std::path::PathBuf;
 use anyhow::{Context, Result};
 
 use crate::config::{BackendChoice, Home, Settings, ToolSet};
-use crate::{private, supervisor};
+use crate::{files, private, supervisor};
 
 const SERVER_NAME: &str = "cursor-relay";
 const TOOL_TIMEOUT_SECONDS: i64 = 1200;
@@ -66,7 +66,7 @@ pub struct FileChange {
 impl FileChange {
     /// Starts as no change.
     fn read(path: PathBuf) -> Result<Self> {
-        let before = private::read_text(&path).with_context(|| format!("cannot read {}", path.display()))?;
+        let before = files::read_text(&path).with_context(|| format!("cannot read {}", path.display()))?;
         Ok(Self { after: before.clone(), before, path })
     }
 

@@ -8,7 +8,7 @@ use std::path::Path;
 use anyhow::{Context, Result, anyhow, bail};
 
 use super::layers::{Setting, Values};
-use crate::private;
+use crate::{files, private};
 
 /// The non-empty settings of ours in the file, or `None` if there is no file.
 pub fn read(path: &Path) -> Result<Option<Values>> {
@@ -27,7 +27,7 @@ pub fn set(path: &Path, setting: Setting, value: &str) -> Result<()> {
 }
 
 fn read_text(path: &Path) -> Result<Option<String>> {
-    private::read_text(path).with_context(|| format!("cannot read {}", path.display()))
+    files::read_text(path).with_context(|| format!("cannot read {}", path.display()))
 }
 
 fn parse(text: &str) -> Result<Values> {

@@ -6,7 +6,7 @@ use anyhow::{Context, Result};
 use secrecy::SecretString;
 
 use super::{Setting, env_file};
-use crate::{private, secrets};
+use crate::{files, private, secrets};
 
 #[derive(Debug, Clone)]
 pub struct Home(PathBuf);
@@ -87,7 +87,7 @@ impl Home {
         if !path.exists() {
             private::create_if_missing(&path, format!("relay_{}\n", secrets::random_token())).with_context(unusable)?;
         }
-        let text = private::read_text(&path).with_context(unusable)?.unwrap_or_default();
+        let text = files::read_text(&path).with_context(unusable)?.unwrap_or_default();
         Some(text.trim()).filter(|key| !key.is_empty()).map(SecretString::from).with_context(unusable)
     }
 }

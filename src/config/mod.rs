@@ -17,6 +17,7 @@ use strum::IntoEnumIterator;
 pub use home::Home;
 pub use layers::{Layers, Setting, Sources};
 
+use crate::files;
 use crate::secrets::Redactor;
 
 pub const DEFAULT_PORT: u16 = 8787;
@@ -193,7 +194,7 @@ fn key(value: &str) -> Option<SecretString> {
 }
 
 fn key_stored_by_cli() -> Option<SecretString> {
-    let text = crate::private::read_text(&Home::of_user().ok()?.join(".cursor").join("auth.json")).ok()??;
+    let text = files::read_text(&Home::of_user().ok()?.join(".cursor").join("auth.json")).ok()??;
     key(serde_json::from_str::<serde_json::Value>(&text).ok()?["apiKey"]
         .as_str()
         .filter(|stored| !stored.is_empty())?)

@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use super::request::Prepared;
 use super::{Format, Item, Role, ToolInput};
-use crate::cursor::Image;
+use crate::content::Image;
 
 /// The digest after each item of a history. Equal digests mean equal histories up to there.
 #[derive(Default)]

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use serde::{Deserialize, Serialize};
 
-use crate::cursor::{Content, Image};
+use crate::content::{Content, Image};
 use crate::event::{Event, ToolCall, Usage};
 
 /// About what a screenshot costs.

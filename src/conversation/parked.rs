@@ -4,10 +4,10 @@
 //! Continuing is an optimisation, so an agent may be dropped at any time; that cancels a held run.
 
 use std::collections::BTreeSet;
-use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use blake3::Hash;
+use parking_lot::Mutex;
 use tokio::time::Instant;
 
 use super::fingerprint::{Position, Trail};
@@ -54,7 +54,7 @@ impl<T> Default for Parking<T> {
 
 impl<T> Parking<T> {
     pub fn park(&self, parked: Parked<T>) {
-        let Some(all) = &mut *self.lock() else { return };
+        let Some(all) = &mut *self.0.lock() else { return };
         let is_same_kind = |other: &Parked<T>| other.is_held() == parked.is_held();
         if all.iter().filter(|other| is_same_kind(other)).count() >= MOST_OF_A_KIND
             && let Some(oldest) = all.iter().position(is_same_kind)
@@ -66,7 +66,7 @@ impl<T> Parking<T> {
 
     /// Also drops the held runs that this request shows to be abandoned.
     pub fn claim(&self, claimant: &Claimant) -> Claim<T> {
-        let mut guard = self.lock();
+        let mut guard = self.0.lock();
         let mut none = Vec::new();
         let all = guard.as_mut().unwrap_or(&mut none);
 
@@ -92,7 +92,7 @@ impl<T> Parking<T> {
 
     pub async fn expire_forever(&self) {
         loop {
-            let oldest = self.lock().as_mut().and_then(|all| {
+            let oldest = self.0.lock().as_mut().and_then(|all| {
                 all.retain(|parked| parked.since.elapsed() < PARKED_FOR);
                 all.iter().map(|parked| parked.since).min()
             });
@@ -101,11 +101,7 @@ impl<T> Parking<T> {
     }
 
     pub fn close(&self) {
-        *self.lock() = None;
-    }
-
-    fn lock(&self) -> MutexGuard<'_, Option<Vec<Parked<T>>>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        *self.0.lock() = None;
     }
 }
 
@@ -151,7 +147,7 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
-    use crate::cursor::Content;
+    use crate::content::Content;
     use crate::event::ToolCall;
 
     fn call(id: &str) -> Item {

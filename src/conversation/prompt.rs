@@ -7,7 +7,8 @@ use std::fmt::Write;
 use std::sync::LazyLock;
 
 use super::{Item, Role};
-use crate::cursor::{Content, Image, Prompt};
+use crate::content::{Content, Image};
+use crate::cursor::Prompt;
 use crate::secrets;
 
 /// Kept for the life of the process, so that equal histories make equal prompts and hit Cursor's cache.

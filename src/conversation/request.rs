@@ -6,8 +6,9 @@ use serde_json::Value;
 
 use super::tools::Toolbox;
 use super::{Conversations, Format, Item, Role, Tool};
+use crate::backend::Backend;
 use crate::config::Compat;
-use crate::cursor::{Backend, Image};
+use crate::content::Image;
 use crate::failure::{Code, Failure, Result};
 use crate::model::{Model, Wish};
 use crate::store::{Part, Status};

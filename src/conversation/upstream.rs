@@ -8,10 +8,11 @@ use uuid::Uuid;
 
 use super::context::Gauge;
 use super::prompt::Mark;
+use crate::backend::Backend;
 use crate::clock;
 use crate::cursor::cloud::Cloud;
 use crate::cursor::local::{self, ToolOutput};
-use crate::cursor::{Backend, Prompt, fake};
+use crate::cursor::{Prompt, fake};
 use crate::event::{Event, Outcome, ToolCall, Usage};
 use crate::failure::{Code, Result};
 use crate::model::Model;

@@ -14,11 +14,12 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use serde::{Deserialize, Serialize};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
+use crate::backend::Backend;
 use crate::config::{BackendChoice, Settings};
+use crate::content::Image;
 use crate::failure::{Code, Failure, Result};
 use crate::model::{Catalogue, Model, Resolved, Wish};
 use crate::secrets::Redactor;
@@ -32,43 +33,11 @@ const FRESH_FOR: Duration = Duration::from_secs(10 * 60);
 /// An unknown model may be brand new, but a client that repeats a typo must not flood Cursor.
 const RECHECK_AFTER: Duration = Duration::from_secs(30);
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, sqlx::Type, strum::Display)]
-#[serde(rename_all = "lowercase")]
-#[sqlx(rename_all = "lowercase")]
-#[strum(serialize_all = "lowercase")]
-pub enum Backend {
-    Cloud,
-    Local,
-    /// Cursor's command-line agent, for sessions.
-    Acp,
-    Fake,
-}
-
 /// One message to an agent. Cursor takes neither roles nor history, so all of it is in `text`.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Prompt {
     pub text: String,
     pub images: Vec<Image>,
-}
-
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Content {
-    Text(String),
-    Image(Image),
-}
-
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Image {
-    Inline { mime_type: String, base64: Arc<str> },
-    Url(String),
-}
-
-impl Image {
-    pub const MOST_PER_PROMPT: usize = 5;
-    pub const MOST_BYTES: usize = 15 * 1024 * 1024;
-    pub const TYPES: [&str; 4] = ["image/png", "image/jpeg", "image/gif", "image/webp"];
 }
 
 pub struct Cursor {

@@ -11,7 +11,7 @@ use super::chart::Chart;
 use super::format::{Cents, Count, Params};
 use super::page::{Page, render};
 use super::runs::{self, Row};
-use crate::cursor::Backend;
+use crate::backend::Backend;
 use crate::failure::{Code, Result};
 use crate::http::query::UsageQuery;
 use crate::relay::{Health, Relay};

@@ -18,9 +18,10 @@ mod workspace;
 
 use std::collections::HashMap;
 use std::path::Path;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use sha2::{Digest, Sha256};
 use tokio::sync::watch;
 use tokio::time::{sleep, timeout};
@@ -77,7 +78,7 @@ impl Delegation {
     /// Of any process. `kind` is what the caller expects the id to be.
     pub async fn record(&self, id: &str, kind: Kind) -> Result<Arc<Record>> {
         if let Some(cached) =
-            locked(&self.last_read).clone().filter(|cached| cached.run.id == id && cached.run.kind == kind)
+            self.last_read.lock().clone().filter(|cached| cached.run.id == id && cached.run.kind == kind)
         {
             return Ok(cached);
         }
@@ -96,14 +97,14 @@ impl Delegation {
         let evidence = store.part(id, Part::Evidence).await?.pop();
         let record = Arc::new(Record { run: found.run, usage: found.usage, answer, answer_sha256, evidence });
         if !record.run.status.is_live() {
-            *locked(&self.last_read) = Some(record.clone());
+            *self.last_read.lock() = Some(record.clone());
         }
         Ok(record)
     }
 
     /// `None` for a turn that has ended, or is another process's.
     pub fn progress(&self, id: &str) -> Option<Progress> {
-        let mut progress = locked(&self.active).get(id)?.borrow().clone();
+        let mut progress = self.active.lock().get(id)?.borrow().clone();
         // Cut only now: a secret that is cut in two is no longer recognised.
         progress.excerpt = text::tail(&self.runs.redactor.clean(progress.excerpt), EXCERPT_BYTES).to_owned();
         Some(progress)
@@ -111,7 +112,7 @@ impl Delegation {
 
     /// Returns when the turn has ended or needs an answer, or else after `patience`.
     pub async fn wait(&self, id: &str, patience: Duration) {
-        let ours = locked(&self.active).get(id).cloned();
+        let ours = self.active.lock().get(id).cloned();
         let settled = async {
             match ours {
                 // An error means that the turn has ended.
@@ -139,11 +140,6 @@ impl Delegation {
         self.runs.cancel(id, turn::STOP_PATIENCE * 2).await?;
         self.record(id, kind).await
     }
-}
-
-/// Nothing that we lock is left half changed by a panic.
-fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 /// For work on files, which must not hold up the one thread that everything else runs on.

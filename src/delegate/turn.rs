@@ -12,10 +12,11 @@ use super::evidence::{self, Evidence};
 use super::snapshot::Camera;
 use super::tally::Findings;
 use super::witness::Witness;
-use super::{Delegation, locked, off_thread};
+use super::{Delegation, off_thread};
 use crate::conversation::{Item, Output, Role};
-use crate::event::{Action, Activity, Event, Outcome, Question, Usage};
+use crate::event::{Action, Activity, Event, Outcome, Usage};
 use crate::failure::{Code, Result};
+use crate::question::Question;
 use crate::runs::LiveRun;
 use crate::store::{Level, Part, Status};
 use crate::{files, text};
@@ -73,7 +74,7 @@ impl Turn {
     ) -> Self {
         live.keep(Part::Input, &[Item::said(Role::User, prompt)]);
         let (progress, watcher) = watch::channel(Progress::default());
-        locked(&delegation.active).insert(live.run.id.clone(), watcher);
+        delegation.active.lock().insert(live.run.id.clone(), watcher);
         let (deeds, output, open_calls) = Default::default();
         let (delegation, root) = (delegation.clone(), root.to_owned());
         Self {
@@ -303,6 +304,6 @@ impl Turn {
 
 impl Drop for Turn {
     fn drop(&mut self) {
-        locked(&self.delegation.active).remove(&self.live.run.id);
+        self.delegation.active.lock().remove(&self.live.run.id);
     }
 }

@@ -1,11 +1,12 @@
 //! Who may ask: a program with the relay key, or our own pages in a browser that has signed in.
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
 use axum::extract::{Request, State};
 use axum::http::{HeaderMap, Method, header};
 use axum::middleware::Next;
 use axum::response::Response;
+use parking_lot::Mutex;
 use secrecy::{ExposeSecret, SecretString};
 
 use super::Gateway;
@@ -30,12 +31,12 @@ impl SignIn {
     /// For the link that start-up prints.
     pub fn issue_one_time_token(&self) -> String {
         let token = secrets::random_token();
-        *self.one_time_token.lock().unwrap_or_else(PoisonError::into_inner) = Some(token.as_str().into());
+        *self.one_time_token.lock() = Some(token.as_str().into());
         token
     }
 
     pub fn redeem(&self, guess: &str) -> bool {
-        let mut token = self.one_time_token.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut token = self.one_time_token.lock();
         token.take_if(|token| secrets::matches(token, guess)).is_some()
     }
 

@@ -11,10 +11,10 @@ use serde_json::json;
 use super::reply::{self, Reply};
 use super::session_replies::{self as replies, PAGE_BYTES};
 use super::tool::{Call, Effect, Tool};
-use crate::cursor::acp::{Decision, Mode};
-use crate::delegate::session::{self, Launch, Phase, Session};
+use crate::delegate::session::{self, Launch, Mode, Phase, Session};
 use crate::failure::{Code, Result};
 use crate::model::{Param, Wish};
+use crate::question::Decision;
 use crate::store::Kind;
 
 const USUAL_WAIT_MS: u64 = 30_000;

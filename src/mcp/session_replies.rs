@@ -6,8 +6,8 @@ use super::reply::Reply;
 use super::tool::Call;
 use crate::delegate::Record;
 use crate::delegate::session::{Phase, Session};
-use crate::event::{About, Choices, Question};
 use crate::failure::{Code, Result};
+use crate::question::{About, Choices, Question};
 use crate::store::Status;
 use crate::text;
 

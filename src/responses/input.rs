@@ -12,8 +12,8 @@ use serde_json::{Map, Value};
 
 use super::request::Ignored;
 use super::tools::WireTool;
+use crate::content::{Content, Image};
 use crate::conversation::{Item, Role};
-use crate::cursor::{Content, Image};
 use crate::event::ToolCall;
 use crate::failure::{Failure, Result};
 use crate::text;

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use serde_json::{Value, json};
 
 use super::object;
+use crate::content::{Content, Image};
 use crate::conversation::Item;
-use crate::cursor::{Content, Image};
 use crate::model::Model;
 
 /// It has the whole history in `input`, so it needs no `previous_response_id`.

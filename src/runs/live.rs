@@ -10,7 +10,7 @@ use uuid::Uuid;
 
 use super::slots::{Slot, Ticket};
 use super::{Runs, shutting_down};
-use crate::cursor::Backend;
+use crate::backend::Backend;
 use crate::event::Outcome;
 use crate::failure::{Failure, Result};
 use crate::model::Model;
@@ -99,7 +99,7 @@ impl Runs {
         let mut batch = Batch::default();
         batch.insert_run(&run, self.owner.id());
         let stop = Stop::default();
-        self.live().insert(run.id.clone(), stop.clone());
+        self.live.lock().insert(run.id.clone(), stop.clone());
         let (runs, ticket, notes) = (self.clone(), Some(ticket), Vec::new());
         LiveRun {
             run,
@@ -233,6 +233,6 @@ impl LiveRun {
 
 impl Drop for LiveRun {
     fn drop(&mut self) {
-        self.runs.live().remove(&self.run.id);
+        self.runs.live.lock().remove(&self.run.id);
     }
 }

@@ -7,9 +7,10 @@ mod slots;
 mod upkeep;
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
@@ -76,7 +77,7 @@ impl Runs {
 
     /// Stops a run of this or any other process, and waits up to `patience` for its end. An ended run stays as it is.
     pub async fn cancel(&self, id: &str, patience: Duration) -> Result<RecordedRun> {
-        let ours = self.live().get(id).cloned();
+        let ours = self.live.lock().get(id).cloned();
         match ours {
             Some(stop) => stop.request(cancelled_by_user()),
             None => self.store.write(|batch| batch.request_cancel(id)).await?,
@@ -100,21 +101,17 @@ impl Runs {
     /// Gives live runs `grace` to end by themselves, stops the others, and cleans up after them.
     pub async fn close(&self, grace: Duration) {
         let idle = async {
-            while !self.live().is_empty() {
+            while !self.live.lock().is_empty() {
                 sleep(Duration::from_millis(20)).await;
             }
         };
         timeout(grace, idle).await.ok();
         self.closing.cancel();
-        self.live().values().for_each(|stop| stop.request(shutting_down()));
+        self.live.lock().values().for_each(|stop| stop.request(shutting_down()));
         self.tasks.close();
         if timeout(CLEANUP_PATIENCE, self.tasks.wait()).await.is_err() {
             tracing::info!("Cursor is slow to clean up; the next start finishes that");
         }
-    }
-
-    fn live(&self) -> MutexGuard<'_, HashMap<String, Stop>> {
-        self.live.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
-use crate::cursor::Backend;
+use crate::backend::Backend;
 use crate::failure::{Code, Failure, Result};
 
 /// The account's own cap is about 8, and its other users need some.

@@ -60,11 +60,11 @@ impl Runs {
     }
 
     async fn obey_cancels(&self) -> Result<()> {
-        if self.live().is_empty() {
+        if self.live.lock().is_empty() {
             return Ok(());
         }
         for run in self.store.unfinished_runs().await?.iter().filter(|run| run.cancel_requested) {
-            if let Some(stop) = self.live().get(&run.id) {
+            if let Some(stop) = self.live.lock().get(&run.id) {
                 stop.request(cancelled_by_user());
             }
         }
@@ -84,7 +84,7 @@ impl Runs {
             if dead.contains(&run.owner) {
                 let why = Code::Interrupted.because("The process that owned this run ended before the run did.");
                 abandon(&mut batch, &run.id, Status::Interrupted, &why);
-            } else if run.owner == self.owner.id() && !self.live().contains_key(&run.id) {
+            } else if run.owner == self.owner.id() && !self.live.lock().contains_key(&run.id) {
                 let why = Code::StorageFailed.because("The end of this run could not be recorded.");
                 batch.abandon_run(&run.id, Status::Failed, &why);
             }

@@ -1,8 +1,8 @@
 //! Our agents at Cursor, and the upstream runs that are billed.
 
 use super::{Batch, Run, Store};
+use crate::backend::Backend;
 use crate::clock::{self, Millis};
-use crate::cursor::Backend;
 use crate::event::Usage;
 use crate::failure::Result;
 

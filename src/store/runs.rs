@@ -4,8 +4,8 @@ use serde::{Deserialize, Serialize};
 use sqlx::types::Json;
 
 use super::{Batch, Store};
+use crate::backend::Backend;
 use crate::clock::{self, Millis};
-use crate::cursor::Backend;
 use crate::event::Usage;
 use crate::failure::{Failure, Result};
 use crate::model::Param;

@@ -42,7 +42,7 @@ fn users_folder() -> Result<PathBuf> {
 /// A file that cannot be read is an error, since the user's own deny rules would be lost.
 fn restricted(users_file: &Path, our_home: &Path, may_write: bool) -> Result<Value> {
     let unreadable = || format!("{} is not a JSON object; mend or remove it", users_file.display());
-    let text = private::read_text(users_file)?
+    let text = files::read_text(users_file)?
         .filter(|text| !text.trim().is_empty())
         .unwrap_or_else(|| r#"{"version": 1}"#.to_owned());
     let mut config = Value::Object(serde_json::from_str(&text).ok().with_context(unreadable)?);

@@ -19,8 +19,6 @@ use tokio::io::AsyncWriteExt;
 use tokio::process::ChildStdin;
 use tokio::time::timeout;
 
-pub use questions::{Answer, Decision};
-
 use crate::config::{Setting, Settings};
 use crate::failure::{Code, Failure, Result};
 use crate::secrets::Redactor;

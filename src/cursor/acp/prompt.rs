@@ -9,11 +9,12 @@ use tokio::sync::mpsc;
 use tokio::time::timeout;
 
 use super::lines::Incoming;
-use super::questions::{self, Answer, Decision, Open};
+use super::questions::{self, Open};
 use super::{Connection, verdict};
 use crate::cursor::updates::shell_action;
-use crate::event::{About, Action, Activity, Event, Outcome};
+use crate::event::{Action, Activity, Event, Outcome};
 use crate::failure::{Code, Result};
+use crate::question::{About, Answer, Decision};
 use crate::text;
 
 /// A cancel normally takes milliseconds. After this the process is given up on.

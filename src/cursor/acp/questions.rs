@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::event::{About, Choices, Question};
+use crate::question::{About, Choices, Decision, Question};
 use crate::{secrets, text};
 
 const PERMISSION: &str = "session/request_permission";
@@ -10,21 +10,6 @@ const PLAN: &str = "cursor/create_plan";
 const QUESTION: &str = "cursor/ask_question";
 /// Marks a question that comes disguised as a permission, with each answer as a way to allow it.
 const SKIP_OPTION: &str = "__ask_question_skip__";
-
-pub struct Answer {
-    pub question_id: String,
-    pub decision: Decision,
-}
-
-pub enum Decision {
-    /// Allow once, or accept the plan. There is no way to say "always".
-    Yes,
-    No,
-    /// The chosen options of each question.
-    Chosen(Vec<(String, Vec<String>)>),
-    Skipped,
-    Cancelled,
-}
 
 /// A request that has not been answered.
 pub struct Open {

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use serde::{Deserialize, Serialize};
 
-use crate::cursor::Image;
+use crate::content::Image;
 use crate::cursor::updates::Tokens;
 use crate::event::Usage;
 use crate::model::Model;

@@ -3,13 +3,14 @@
 
 use std::collections::HashMap;
 use std::net::Ipv4Addr;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 
 use axum::extract::{DefaultBodyLimit, FromRequest, Request, State};
 use axum::http::StatusCode;
 use axum::routing::post;
 use axum::serve::ListenerExt;
 use axum::{Json, Router};
+use parking_lot::Mutex;
 use secrecy::SecretString;
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -17,7 +18,7 @@ use tokio::net::TcpListener;
 use tokio::sync::{mpsc, oneshot};
 use tokio_util::task::AbortOnDropHandle;
 
-use crate::cursor::{Content, Image};
+use crate::content::{Content, Image};
 use crate::secrets;
 
 const PATH: &str = "/sdk.v1.SdkCustomToolCallbackService/CallCustomTool";
@@ -70,16 +71,10 @@ impl Callbacks {
     /// The agent's calls, for as long as the receiver lives.
     pub fn subscribe(&self, agent_id: &str) -> mpsc::Receiver<Callback> {
         let (sender, receiver) = mpsc::channel(64);
-        let mut runs = self.shared.runs();
+        let mut runs = self.shared.runs_by_agent.lock();
         runs.retain(|_, run| !run.is_closed());
         runs.insert(agent_id.to_owned(), sender);
         receiver
-    }
-}
-
-impl Shared {
-    fn runs(&self) -> MutexGuard<'_, HashMap<String, mpsc::Sender<Callback>>> {
-        self.runs_by_agent.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
@@ -88,7 +83,7 @@ async fn hold(State(shared): State<Arc<Shared>>, request: Request) -> Result<Jso
         return Err(StatusCode::UNAUTHORIZED);
     }
     let Json(call) = Json::<Call>::from_request(request, &()).await.map_err(|rejection| rejection.status())?;
-    let run = shared.runs().get(&call.agent_id).cloned();
+    let run = shared.runs_by_agent.lock().get(&call.agent_id).cloned();
     let (reply, result) = oneshot::channel();
     if let Some(run) = run {
         run.send((call, reply)).await.ok();

@@ -5,8 +5,9 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+use crate::content::Image;
+use crate::cursor::Prompt;
 use crate::cursor::updates::{Tokens, shell_action};
-use crate::cursor::{Image, Prompt};
 use crate::event::Action;
 
 #[derive(Deserialize)]

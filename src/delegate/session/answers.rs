@@ -1,16 +1,14 @@
 //! Passing a person's answer on, once it is clear that it fits the question.
 
 use super::Session;
-use crate::cursor::acp::{Answer, Decision};
-use crate::delegate::locked;
-use crate::event::{About, Choices};
 use crate::failure::{Code, Result};
+use crate::question::{About, Answer, Choices, Decision};
 use crate::text;
 
 impl Session {
     /// `kind` is the [`About::kind`] that the caller means to answer. A wrong answer leaves the request pending.
     pub fn answer(&self, turn_id: &str, request_id: &str, kind: &str, decision: Decision) -> Result<()> {
-        let active = locked(&self.active_turn);
+        let active = self.active_turn.lock();
         let not_pending = || {
             Code::UnknownRequest
                 .because(format!("No request `{}` is pending in that turn.", text::excerpt(request_id, 80)))

@@ -5,21 +5,23 @@ mod cli;
 mod prompt;
 
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use tokio::sync::OwnedMutexGuard;
 use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;
 
 use super::subagents::{self, Definition};
-use super::{Delegation, locked, workspace};
-use crate::cursor::acp::{Connection, Mode};
+use super::{Delegation, workspace};
+use crate::cursor::acp::Connection;
 use crate::failure::{Code, Failure, Result};
 use crate::model::{Model, Wish};
 use crate::{runs, secrets, text};
 use prompt::ActiveTurn;
 
+pub use crate::cursor::acp::Mode;
 pub use prompt::check_prompt;
 
 const MOST_LIVE: usize = 8;
@@ -110,7 +112,7 @@ impl Delegation {
     }
 
     pub fn session(&self, id: &str) -> Result<Arc<Session>> {
-        let found = locked(&self.sessions).iter().find(|session| session.id == id).cloned();
+        let found = self.sessions.lock().iter().find(|session| session.id == id).cloned();
         found.ok_or_else(|| {
             Code::UnknownSession.because(format!("This server has no session `{}`.", text::excerpt(id, 80)))
         })
@@ -183,7 +185,7 @@ impl Delegation {
     }
 
     fn register(&self, session: &Arc<Session>) -> Result<()> {
-        let mut sessions = locked(&self.sessions);
+        let mut sessions = self.sessions.lock();
         sessions.retain(|known| !known.closed.is_cancelled() || known.state().last_used.elapsed() < CLOSED_KEPT_FOR);
         let live: Vec<_> = sessions.iter().filter(|known| !known.closed.is_cancelled()).collect();
         if live.len() >= MOST_LIVE {
@@ -213,7 +215,7 @@ impl Delegation {
                 () = sleep(WATCH_EVERY) => session.check_health(),
             }
         }
-        if let Some(turn) = &*locked(&session.active_turn) {
+        if let Some(turn) = &*session.active_turn.lock() {
             turn.stop.request(Code::Cancelled.because("The session was closed."));
         }
         if let Some(connection) = session.connection.lock().await.take() {
@@ -226,11 +228,11 @@ impl Delegation {
 
 impl Session {
     pub fn state(&self) -> State {
-        locked(&self.state).clone()
+        self.state.lock().clone()
     }
 
     pub fn active_turn(&self) -> Option<String> {
-        locked(&self.active_turn).as_ref().map(|turn| turn.id.clone())
+        self.active_turn.lock().as_ref().map(|turn| turn.id.clone())
     }
 
     /// Cancels its turn, and returns when its process is gone.
@@ -271,7 +273,7 @@ impl Session {
     }
 
     fn update(&self, change: impl FnOnce(&mut State)) {
-        let mut state = locked(&self.state);
+        let mut state = self.state.lock();
         change(&mut state);
         state.last_used = Instant::now();
     }

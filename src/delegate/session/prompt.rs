@@ -6,14 +6,15 @@ use std::time::Duration;
 use tokio::sync::{mpsc, watch};
 
 use super::{Held, Session, cli};
-use crate::cursor::Backend;
-use crate::cursor::acp::{Answer, Connection};
+use crate::backend::Backend;
+use crate::cursor::acp::Connection;
 use crate::delegate::bounds::Bounds;
 use crate::delegate::turn::{Progress, Turn};
-use crate::delegate::{Delegation, Record, locked};
+use crate::delegate::{Delegation, Record};
 use crate::event::Outcome;
 use crate::failure::{Code, Result};
 use crate::model::Wish;
+use crate::question::Answer;
 use crate::runs::{NewRun, Stop};
 use crate::store::{Details, Kind, Level};
 
@@ -68,7 +69,7 @@ impl Delegation {
         turn.live.save().await?;
 
         let (id, (answers, answer_receiver)) = (turn.live.run.id.clone(), mpsc::channel(16));
-        *locked(&session.active_turn) =
+        *session.active_turn.lock() =
             Some(ActiveTurn { id: id.clone(), stop: turn.live.stop.clone(), progress: turn.progress.clone(), answers });
         // The CLI has no system prompt.
         let role = session.subagent.as_ref().filter(|_| !state.has_history);
@@ -110,7 +111,7 @@ async fn take_turn(
     turn.finish(outcome, &evidence).await;
 
     // The session is free before anyone hears that the turn has ended.
-    let ended = locked(&session.active_turn).take();
+    let ended = session.active_turn.lock().take();
     session.update(|state| state.last_turn = ended.map(|turn| turn.id));
     drop(held);
 }

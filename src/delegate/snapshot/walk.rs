@@ -5,12 +5,10 @@ use std::ffi::OsString;
 use std::fs::{self, Metadata};
 use std::io;
 use std::path::{Path, PathBuf};
-use std::sync::Mutex;
 
 use ignore::gitignore::{Gitignore, GitignoreBuilder};
 use ignore::{WalkBuilder, WalkState};
-
-use crate::delegate::locked;
+use parking_lot::Mutex;
 
 const MOST_FILES: usize = 1_000_000;
 
@@ -51,12 +49,12 @@ fn walk(root: &Path, our_home: &Path, in_repository: bool) -> io::Result<Listing
                 entry.ok().filter(|entry| entry.file_type().is_some_and(|kind| kind.is_file() || kind.is_symlink()));
             let file =
                 entry.and_then(|entry| Some((entry.path().strip_prefix(root).ok()?.into(), entry.metadata().ok()?)));
-            let mut found = locked(&found);
+            let mut found = found.lock();
             found.extend(file);
             if found.len() > MOST_FILES { WalkState::Quit } else { WalkState::Continue }
         })
     });
-    let found = std::mem::take(&mut *locked(&found));
+    let found = found.into_inner();
     if found.len() > MOST_FILES {
         Err(io::Error::other("it has more than a million files"))
     } else {

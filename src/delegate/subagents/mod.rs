@@ -13,7 +13,7 @@ pub use definition::Definition;
 use crate::config::Home;
 use crate::failure::{Code, Result};
 use crate::model::{Catalogue, Wish};
-use crate::{private, text};
+use crate::{files, text};
 
 /// The first that has a name wins, and the project's all come before the user's.
 const FOLDERS: [&str; 3] = [".cursor", ".claude", ".codex"];
@@ -119,7 +119,7 @@ fn read(file: &Path) -> Definition {
     if !file.metadata().is_ok_and(|metadata| metadata.is_file() && metadata.len() <= LARGEST_FILE) {
         return Definition::broken(&stem, "it is not a readable, ordinary file of at most 256 KB.".to_owned());
     }
-    match private::read_text(file) {
+    match files::read_text(file) {
         Ok(text) => Definition::parse(&stem, &text.unwrap_or_default()),
         Err(error) => Definition::broken(&stem, format!("it cannot be read ({error}).")),
     }

@@ -12,10 +12,10 @@ use super::{Started, brief};
 use crate::clock::{self, Millis};
 use crate::cursor::local::{Agent, AgentOptions};
 use crate::cursor::{Prompt, fake};
+use crate::delegate::Delegation;
 use crate::delegate::bounds::Bounds;
 use crate::delegate::evidence::CheckOutcome;
 use crate::delegate::turn::Turn;
-use crate::delegate::{Delegation, locked};
 use crate::event::{Event, Outcome, Usage};
 use crate::failure::Result;
 use crate::runs::{NewRun, Ticket};
@@ -182,7 +182,7 @@ impl Job {
 
         // Only the end of the bridge stops a run that will not be cancelled, or a command in the background.
         let may_have_left_commands = outcome != Outcome::Completed && self.turn.has_used_shell;
-        if !has_stopped || agent.is_lost() || may_have_left_commands && locked(&self.delegation.active).len() == 1 {
+        if !has_stopped || agent.is_lost() || may_have_left_commands && self.delegation.active.lock().len() == 1 {
             agent.end_bridge().await;
         } else if may_have_left_commands {
             self.plan.notes.push("A command that it had moved to the background may still be running.".to_owned());

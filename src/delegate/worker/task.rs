@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::cursor::Backend;
+use crate::backend::Backend;
 use crate::cursor::local::Rights;
 use crate::delegate::Delegation;
 use crate::delegate::scope::Scope;

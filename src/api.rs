@@ -8,9 +8,9 @@ use axum::routing::{get, post};
 use axum::{Json, Router};
 use serde_json::{Value, json};
 
-use super::Gateway;
-use super::query::{RunQuery, UsageQuery};
 use crate::failure::Result;
+use crate::http::Gateway;
+use crate::http::query::{RunQuery, UsageQuery};
 use crate::relay::Relay;
 use crate::runs::CANCEL_PATIENCE;
 use crate::store::{EventFilter, RecordedRun, Status, Totals};
