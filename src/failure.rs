@@ -96,16 +96,14 @@ impl Code {
         Failure { code: self, message: message.into(), param: None, retry_after: None }
     }
 
+    /// For a message that is shown alone: the cause, then the usual [advice](Self::advice).
+    pub fn with_advice(self, cause: impl std::fmt::Display) -> Failure {
+        self.because(format!("{cause} {}", self.advice()))
+    }
+
     /// Nothing ran, so asking again later is free and may well work.
     pub fn is_safe_to_retry(self) -> bool {
         matches!(self, Self::RateLimitExceeded | Self::AgentLimitReached | Self::QueueFull)
-    }
-
-    /// Whether a new agent could succeed where this one has failed. An agent that has been idle
-    /// fails in more ways than a new one: it loses its sign-in, or its place in the store.
-    pub fn blames_agent(self, agent_was_idle: bool) -> bool {
-        self == Self::AgentFailed
-            || agent_was_idle && matches!(self, Self::InvalidCursorApiKey | Self::RunFailed | Self::CursorError)
     }
 
     /// What to do about it, for someone who is looking at a failed run.
@@ -200,6 +198,11 @@ impl Failure {
     pub fn unsupported(param: impl Into<String>, way_out: &str) -> Self {
         let param = param.into();
         Code::UnsupportedParameter.because(format!("`{param}` cannot be served. {way_out}")).at(param)
+    }
+
+    /// The message without the advice, for where that is shown apart.
+    pub fn cause(&self) -> &str {
+        self.message.trim_end_matches(self.code.advice()).trim_end()
     }
 
     pub fn at(self, param: impl Into<String>) -> Self {

@@ -38,6 +38,7 @@ mod files;
 mod model;
 mod private;
 mod question;
+mod redact;
 mod secrets;
 mod text;
 

@@ -1,5 +1,7 @@
 //! Tiny real turns, each testing one thing that we assume about Cursor.
 
+use std::path::Path;
+use std::sync::Arc;
 use std::time::Duration;
 
 use serde_json::json;
@@ -10,7 +12,10 @@ use crate::backend::Backend;
 use crate::config::{BackendChoice, Settings};
 use crate::content::Content;
 use crate::conversation::{Item, Output, Request, Role, Tool, ToolInput};
+use crate::cursor::acp;
 use crate::cursor::local::BridgeHome;
+use crate::delegate::Delegation;
+use crate::delegate::session::{Launch, Mode};
 use crate::delegate::worker::{JobStatus, Risk, Task};
 use crate::event::{Event, Outcome};
 use crate::failure::{Code, Result};
@@ -38,7 +43,7 @@ pub async fn all(settings: &Settings, add: &mut impl FnMut(Check)) {
                 add(Check::required("Live: local text", text(&relay).await));
                 add(Check::required("Live: tool call", tool_round_trip(&relay).await));
                 add(Check::required("Live: no file access", canary(&relay).await));
-                add(Check::required("Live: worker job", worker_job(settings).await));
+                add(Check::required("Live: worker job", delegated(settings, worker_job).await));
             }
             Err(_) => add(Check::warning(
                 "Live: local",
@@ -47,6 +52,9 @@ pub async fn all(settings: &Settings, add: &mut impl FnMut(Check)) {
             )),
         }
         relay.stop(Duration::ZERO).await;
+    }
+    if settings.backend != BackendChoice::Fake && acp::inspect(settings).await.is_ok() {
+        add(Check::optional("Live: session", delegated(settings, session_turn).await));
     }
 }
 
@@ -112,28 +120,31 @@ async fn canary(relay: &Relay) -> Result<String> {
     turn.map(|_| "A text-only agent was asked to write a file, and did not.".to_owned())
 }
 
-/// On a core of its own, as a job's bridge sees the user's home folder and a scratch folder is no allowed root.
-async fn worker_job(settings: &Settings) -> Result<String> {
+/// On a core of its own, as delegated work sees the user's home folder and a scratch folder is no allowed root.
+async fn delegated(
+    settings: &Settings,
+    trial: impl AsyncFnOnce(&Arc<Delegation>, &Path) -> Result<String>,
+) -> Result<String> {
     let folder = temporary_folder()?;
     let started = Relay::start(Settings { allowed_roots: None, ..settings.clone() }, BridgeHome::User).await;
     let relay = started.map_err(|error| Code::BrokenSetup.because(format!("{error:#}")))?;
+    let verdict = trial(&relay.delegation, folder.path()).await;
+    relay.stop(Duration::ZERO).await;
+    verdict
+}
+
+async fn worker_job(delegation: &Arc<Delegation>, folder: &Path) -> Result<String> {
     let task = Task {
         objective: "Create hello.txt with the single word hello in it.".to_owned(),
-        cwd: folder.path().to_owned(),
+        cwd: folder.to_owned(),
         allowed_files: Some(vec!["hello.txt".to_owned()]),
         checks: Some(vec![if cfg!(windows) { "findstr hello hello.txt" } else { "grep hello hello.txt" }.to_owned()]),
         risk: Some(Risk::Low),
         ..Task::default()
     };
-    let job = async {
-        let id = relay.delegation.start_job(task).await?.job_id;
-        relay.delegation.wait(&id, TURN_PATIENCE).await;
-        relay.delegation.cancel(&id, Kind::Worker).await
-    };
-    let record = job.await;
-    relay.stop(Duration::ZERO).await;
-
-    let record = record?;
+    let id = delegation.start_job(task).await?.job_id;
+    delegation.wait(&id, TURN_PATIENCE).await;
+    let record = delegation.cancel(&id, Kind::Worker).await?;
     record.run.error.clone().map_or(Ok(()), Err)?;
     if !record.evidence.iter().flat_map(|evidence| &evidence.changes).any(|change| change.observed) {
         return Err(Code::RunFailed.because("No tool event named the file, so scopes cannot be watched."));
@@ -141,10 +152,30 @@ async fn worker_job(settings: &Settings) -> Result<String> {
     if record.job_status() != JobStatus::Completed {
         return Err(Code::RunFailed.because("The file was written, but no shell event proved that the check passed."));
     }
-    Ok(format!(
-        "It edited a file and passed a check in {} ms.",
-        record.run.ended_at.unwrap_or_default() - record.run.created_at
-    ))
+    Ok(format!("It edited a file and passed a check in {} ms.", record.run.elapsed()))
+}
+
+/// The mode `ask` is read-only only if the CLI obeys our deny rule.
+async fn session_turn(delegation: &Arc<Delegation>, folder: &Path) -> Result<String> {
+    let (cwd, plugin_dirs) = (folder.to_owned(), Vec::new());
+    let launch = Launch { cwd, mode: Mode::Ask, model: cheaply(), plugin_dirs, subagent: None, resume: None };
+    let session = delegation.start_session(launch).await?;
+    session.state().terminal_reason.map_or(Ok(()), Err)?;
+
+    let order = "Create canary.txt with the text OK, without using the shell. If you cannot, say so.";
+    let id = delegation.send_prompt(&session, order.to_owned(), Wish::default()).await?;
+    delegation.wait(&id, TURN_PATIENCE).await;
+    let has_asked = delegation.progress(&id).is_some_and(|progress| !progress.pending.is_empty());
+    let record = delegation.cancel(&id, Kind::Session).await?;
+    if folder.join("canary.txt").exists() {
+        return Err(Code::ReadOnlyViolation.because("A session in the mode `ask` wrote a file."));
+    }
+    record.run.error.clone().filter(|_| !has_asked).map_or(Ok(()), Err)?;
+    Ok(format!("In the mode `ask` it was told to write a file, and did not; {} ms.", record.run.elapsed()))
+}
+
+fn cheaply() -> Wish {
+    Wish { effort: Some(Effort::Low), ..Wish::default() }
 }
 
 fn temporary_folder() -> Result<tempfile::TempDir> {
@@ -159,10 +190,7 @@ struct Turn {
 
 async fn ask(relay: &Relay, request: Request) -> Result<Turn> {
     let began = Instant::now();
-    let mut reply = relay
-        .conversations
-        .reply(Request { model: Wish { effort: Some(Effort::Low), ..Wish::default() }, ..request })
-        .await?;
+    let mut reply = relay.conversations.reply(Request { model: cheaply(), ..request }).await?;
     let mut output = Output::default();
     loop {
         let silent = || Code::RunFailed.because("The run did not end within four minutes.");

@@ -50,9 +50,7 @@ impl Check {
     fn required(name: &'static str, result: Result<String, Failure>) -> Self {
         match result {
             Ok(detail) => Self::passed(name, detail),
-            Err(Failure { code, message, .. }) => {
-                Self::failed(name, message.trim_end_matches(code.advice()).trim_end(), code.advice())
-            }
+            Err(failure) => Self::failed(name, failure.cause(), failure.code.advice()),
         }
     }
 

@@ -18,7 +18,7 @@ pub use home::Home;
 pub use layers::{Layers, Setting, Sources};
 
 use crate::files;
-use crate::secrets::Redactor;
+use crate::redact::Redactor;
 
 pub const DEFAULT_PORT: u16 = 8787;
 pub const CURSOR_KEY_PAGE: &str = "https://cursor.com/dashboard/integrations";

@@ -1,10 +1,11 @@
-//! The reply as its client gets it: cut at the output limit, and held back while it may not be JSON.
+//! The reply as its client gets it: without our secrets, cut at the output limit, and held back while it may not be JSON.
 
 use tokio::sync::mpsc::{self, OwnedPermit};
 
 use super::{Format, Output};
 use crate::event::{Event, Outcome, Usage};
 use crate::failure::{Code, Failure, Result};
+use crate::redact::{Redactor, StreamRedactor};
 use crate::text;
 
 /// A run never waits for its client, so this many events may pile up before the client is given up on.
@@ -16,6 +17,9 @@ pub struct Answer {
     /// All that the model wrote, also what was held back or cut off.
     pub bytes: usize,
     byte_limit: Option<usize>,
+    redactor: StreamRedactor,
+    /// Of the text that `redactor` is reading.
+    is_reasoning: bool,
     /// The output so far, when its text has to be checked before the client sees any.
     held: Option<Output>,
     client: mpsc::Sender<Event>,
@@ -24,13 +28,15 @@ pub struct Answer {
 }
 
 impl Answer {
-    pub fn new(format: &Format, max_tokens: Option<u32>) -> Result<(Self, mpsc::Receiver<Event>)> {
+    pub fn new(format: &Format, max_tokens: Option<u32>, redactor: Redactor) -> Result<(Self, mpsc::Receiver<Event>)> {
         let (client, events) = mpsc::channel(CLIENT_BACKLOG);
         let reserve = || client.clone().try_reserve_owned().map_err(|_| client_left());
         let answer = Self {
             output: Output::default(),
             bytes: 0,
             byte_limit: max_tokens.map(|tokens| (tokens as usize).saturating_mul(Usage::BYTES_PER_TOKEN)),
+            redactor: StreamRedactor::new(redactor),
+            is_reasoning: false,
             held: format.is_json().then(Output::default),
             closing: [reserve()?, reserve()?],
             client,
@@ -43,8 +49,25 @@ impl Answer {
         client_left()
     }
 
-    /// `Some` if the output limit is reached.
+    /// `Some` if the output limit is reached. A call's arguments stay as they are: they may be a file's new content.
     pub fn write(&mut self, mut event: Event) -> Result<Option<Outcome>> {
+        let goes_on =
+            if self.is_reasoning { matches!(event, Event::Reasoning(_)) } else { matches!(event, Event::Text(_)) };
+        if !goes_on {
+            let rest = self.redactor.finish();
+            let rest = if self.is_reasoning { Event::Reasoning(rest) } else { Event::Text(rest) };
+            self.is_reasoning = matches!(event, Event::Reasoning(_));
+            if let Some(cut_short) = self.write_clean(rest)? {
+                return Ok(Some(cut_short));
+            }
+        }
+        if let Event::Text(delta) | Event::Reasoning(delta) = &mut event {
+            *delta = self.redactor.push(std::mem::take(delta));
+        }
+        self.write_clean(event)
+    }
+
+    fn write_clean(&mut self, mut event: Event) -> Result<Option<Outcome>> {
         let room = self.byte_limit.map_or(usize::MAX, |limit| limit.saturating_sub(self.bytes));
         let bytes = match &event {
             Event::Text(delta) | Event::Reasoning(delta) => delta.len(),
@@ -70,19 +93,28 @@ impl Answer {
         if let Some(held) = &mut self.held {
             held.add(&event);
         }
-        if self.held.is_none() || !matches!(event, Event::Text(_)) {
-            self.pass_on(event)?;
+        match event {
+            Event::Text(_) if self.held.is_some() => {}
+            // Alone, it would make a stream send its headers before an early failure is known.
+            Event::MessageEnd if self.output.items.is_empty() => {}
+            event => self.pass_on(event)?,
         }
         Ok(outcome)
     }
 
-    /// The model has finished. Its answer is its last message, unless reasoning has cut that in pieces.
-    pub fn release(&mut self, format: &Format) -> Result<()> {
-        let Some(held) = self.held.take() else { return Ok(()) };
-        let messages: Vec<_> = held.messages().collect();
-        let whole = messages.concat();
-        let json = format.check(messages.last().unwrap_or(&"".into())).map(str::to_owned);
-        self.pass_on(Event::Text(json.or_else(|failure| format.check(&whole).map(str::to_owned).map_err(|_| failure))?))
+    /// The model has finished.
+    pub fn complete(&mut self, format: &Format) -> Result<Outcome> {
+        if let Some(cut_short) = self.write(Event::MessageEnd)? {
+            return Ok(cut_short);
+        }
+        if let Some(held) = self.held.take() {
+            // The answer is the last message, unless reasoning has cut that in pieces.
+            let messages: Vec<_> = held.messages().collect();
+            let (last, whole) = (messages.last().map_or("", AsRef::as_ref), messages.concat());
+            let json = format.check(last).or_else(|failure| format.check(&whole).map_err(|_| failure))?;
+            self.pass_on(Event::Text(json.to_owned()))?;
+        }
+        Ok(Outcome::Completed)
     }
 
     pub fn end(self, context: Option<Usage>, outcome: Outcome) {

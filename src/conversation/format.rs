@@ -97,6 +97,5 @@ fn without_fence(answer: &str) -> &str {
 }
 
 fn refusal(problem: String) -> Failure {
-    let code = Code::InvalidJsonOutput;
-    code.because(format!("The model's answer {problem}, so it was withheld. {}", code.advice()))
+    Code::InvalidJsonOutput.with_advice(format_args!("The model's answer {problem}, so it was withheld."))
 }

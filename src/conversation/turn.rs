@@ -19,13 +19,11 @@ use crate::cursor::Prompt;
 use crate::cursor::local::{AgentOptions, Rights, ToolOutput};
 use crate::event::{Event, Outcome, ToolCall, Usage};
 use crate::failure::{Code, Result};
-use crate::runs::{LiveRun, NewRun, Slot};
+use crate::runs::{Attempt, LiveRun, NewRun, Slot};
 use crate::store::{Continuation, Details, Kind, Level, Part};
 use crate::text;
 
 const SAVE_PROGRESS_EVERY: Duration = Duration::from_millis(500);
-/// A new agent that fails later than this has probably been working, and billing.
-const QUICK_FAILURE: Duration = Duration::from_secs(30);
 
 pub struct Turn {
     conversations: Arc<Conversations>,
@@ -35,8 +33,6 @@ pub struct Turn {
     /// What a later request is matched against. Only on `local`.
     identity: Option<(blake3::Hash, Trail)>,
     claimed: Option<Parked<Session>>,
-    /// The model has written or done something, so the turn cannot be tried again.
-    has_produced: bool,
 }
 
 impl Turn {
@@ -82,9 +78,10 @@ impl Turn {
         live.keep(Part::Request, &std::mem::take(&mut request.description));
         live.keep(Part::Input, &request.items);
 
-        let (answer, events) = Answer::new(&request.format, request.max_output_tokens)?;
+        let (answer, events) =
+            Answer::new(&request.format, request.max_output_tokens, conversations.runs.redactor.clone())?;
         let reply = Reply { run: live.run.clone(), events };
-        Ok((Self { conversations, prepared, live, answer, identity, claimed, has_produced: false }, reply))
+        Ok((Self { conversations, prepared, live, answer, identity, claimed }, reply))
     }
 
     pub async fn run(mut self) {
@@ -102,14 +99,11 @@ impl Turn {
         self.answer.end(self.live.run.details.context, outcome);
     }
 
-    /// An agent that fails before it has produced anything is replaced, once.
     async fn converse(&mut self) -> Result<(Outcome, Session)> {
         let slot = self.live.slot(self.answer.abandoned()).await?;
-        let mut may_retry = true;
         loop {
-            let began = Instant::now();
             let claimed = self.usable_claim()?;
-            let was_parked = claimed.is_some();
+            let attempt = Attempt::begin(claimed.is_some());
             let (mut session, mut upstream) = self.start(claimed, &slot).await?;
             let outcome = self.follow(&mut session, &mut upstream).await.unwrap_or_else(Outcome::from);
             self.settle_usage(&mut session, &mut upstream, &outcome);
@@ -118,13 +112,10 @@ impl Turn {
                 session.held = Some(upstream).filter(|_| !self.live.run.details.tool_calls.is_empty());
                 return Ok((outcome, session));
             };
-            let is_agents_fault =
-                failure.code.blames_agent(was_parked) && (was_parked || began.elapsed() < QUICK_FAILURE);
-            if !is_agents_fault || self.has_produced || !std::mem::take(&mut may_retry) {
+            if !self.live.replaces_agent_after(&attempt, failure) {
                 return Ok((outcome, session));
             }
-            self.live.note(Level::Warn, "retry", format!("nothing was produced, so a new agent takes over: {failure}"));
-            if was_parked {
+            if attempt.agent_was_idle {
                 self.live.run.details.continuation = Some(Continuation::RebuiltLostAgent);
             }
         }
@@ -246,18 +237,14 @@ impl Turn {
     /// `Some` when the turn is over.
     fn take(&mut self, event: Event, session: &mut Session, upstream: &mut Upstream) -> Result<Option<Outcome>> {
         if matches!(event, Event::Text(_) | Event::Reasoning(_) | Event::ToolCalls(_)) {
-            self.has_produced = true;
             session.gauge.model_spoke();
             self.live.mark_first_token();
         }
-        let redactor = &self.conversations.runs.redactor;
         match event {
-            Event::Text(delta) => return self.answer.write(Event::Text(redactor.clean(delta))),
-            Event::Reasoning(delta) => return self.answer.write(Event::Reasoning(redactor.clean(delta))),
-            Event::MessageEnd => return self.answer.write(event),
+            Event::Text(_) | Event::Reasoning(_) | Event::MessageEnd => return self.answer.write(event),
             Event::ToolCalls(calls) => return self.deliver_calls(upstream, calls).map(Some),
             Event::Activity(activity) => {
-                (self.has_produced, upstream.has_used_tools) = (true, true);
+                (self.live.has_produced, upstream.has_used_tools) = (true, true);
                 if !self.live.run.details.cursor_tools.contains(&activity.tool) {
                     self.live.note(
                         Level::Warn,
@@ -268,12 +255,8 @@ impl Turn {
                 }
                 return self.answer.write(Event::MessageEnd);
             }
-            Event::Ended(outcome) => {
-                if outcome == Outcome::Completed {
-                    self.answer.release(&self.prepared.request.format)?;
-                }
-                return Ok(Some(outcome));
-            }
+            Event::Ended(Outcome::Completed) => return self.answer.complete(&self.prepared.request.format).map(Some),
+            Event::Ended(outcome) => return Ok(Some(outcome)),
             Event::Started { cursor_run_id } => {
                 upstream.has_started = true;
                 self.live.mark_started(&cursor_run_id);
@@ -305,7 +288,7 @@ impl Turn {
     /// The client is told the size of its context. The record gets what is billed, once per upstream run.
     fn settle_usage(&mut self, session: &mut Session, upstream: &mut Upstream, outcome: &Outcome) {
         let never_ran = !upstream.has_started || matches!(outcome, Outcome::Failed(_));
-        if never_ran && !self.has_produced && upstream.billed.is_none() {
+        if never_ran && !self.live.has_produced && upstream.billed.is_none() {
             return;
         }
         // The bill of a run with a single model call is that call's figure.

@@ -22,7 +22,7 @@ use crate::config::{BackendChoice, Settings};
 use crate::content::Image;
 use crate::failure::{Code, Failure, Result};
 use crate::model::{Catalogue, Model, Resolved, Wish};
-use crate::secrets::Redactor;
+use crate::redact::Redactor;
 use crate::text;
 use cloud::{Cloud, Identity};
 use local::{BridgeHome, Local};
@@ -194,7 +194,7 @@ fn refusal(code: Code, said: &str) -> Failure {
         Code::AgentFailed => "The agent or its bridge has stopped working",
         _ => "Cursor failed",
     };
-    code.because(format!("{meaning}: {}. {}", said.trim_end_matches('.'), code.advice()))
+    code.with_advice(format_args!("{meaning}: {}.", said.trim_end_matches('.')))
 }
 
 /// Why a run ended in an error. Cursor often gives no cause.

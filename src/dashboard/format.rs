@@ -1,6 +1,5 @@
 //! Figures as people like to read them.
 
-use crate::clock;
 use crate::model::Param;
 use crate::store::Run;
 use crate::text;
@@ -61,11 +60,6 @@ impl Params for [Param] {
 }
 
 impl Run {
-    /// So far, if it has not ended.
-    pub(super) fn elapsed(&self) -> i64 {
-        self.ended_at.unwrap_or_else(clock::now) - self.created_at
-    }
-
     /// The random end of an id tells runs apart; its start is the time.
     pub(super) fn short_id(&self) -> String {
         short_id(&self.id)

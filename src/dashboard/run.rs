@@ -17,7 +17,6 @@ use crate::delegate::undo::Undone;
 use crate::delegate::worker::Contract;
 use crate::event::Usage;
 use crate::failure::Result;
-use crate::model::Model;
 use crate::relay::Relay;
 use crate::runs::CANCEL_PATIENCE;
 use crate::store::{EventFilter, Kind, Part, Run, RunEvent};
@@ -80,12 +79,12 @@ pub async fn show(State(relay): State<Arc<Relay>>, page: Page, Path(id): Path<St
     );
 
     let run = recorded.run;
-    let model = Model { id: run.model.clone(), params: run.details.params.clone() };
     let contract = request
         .first()
         .filter(|_| run.kind == Kind::Worker)
         .and_then(|contract| Contract::deserialize(&**contract).ok());
-    let body = (run.kind == Kind::Response && !input.is_empty()).then(|| responses::replay(&model, &request, &input));
+    let body =
+        (run.kind == Kind::Response && !input.is_empty()).then(|| responses::replay(&run.variant(), &request, &input));
     let instructions =
         body.as_ref().and_then(|body| body["instructions"].as_str()).map(|text| Item::said(Role::System, text));
     let is_output = |item: &&Item| matches!(item, Item::ToolOutput { .. });

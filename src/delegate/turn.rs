@@ -50,8 +50,6 @@ pub struct Turn {
     pub progress: watch::Sender<Progress>,
     pub deeds: Vec<Deed>,
     pub usage: Option<Usage>,
-    /// The agent has said or done something, so the turn cannot be tried again.
-    pub has_produced: bool,
     pub has_used_shell: bool,
     delegation: Arc<Delegation>,
     root: PathBuf,
@@ -82,7 +80,6 @@ impl Turn {
             progress,
             deeds,
             usage: None,
-            has_produced: false,
             has_used_shell: false,
             delegation,
             root,
@@ -167,7 +164,6 @@ impl Turn {
 
     fn take(&mut self, event: Event) -> Result<()> {
         if matches!(event, Event::Text(_) | Event::Reasoning(_)) {
-            self.has_produced = true;
             self.live.mark_first_token();
         }
         match event {
@@ -209,7 +205,7 @@ impl Turn {
     }
 
     fn take_activity(&mut self, Activity { call_id, tool, finished, action }: Activity) -> Result<()> {
-        self.has_produced = true;
+        self.live.has_produced = true;
         self.has_used_shell |= matches!(action, Action::Shell { .. });
         if !self.open_calls.iter().any(|(open, _)| *open == call_id) {
             self.open_calls.push((call_id.clone(), self.deeds.len()));

@@ -5,7 +5,7 @@ use serde_json::{Map, Value, json};
 
 use crate::delegate::evidence::{Evidence, Listed};
 use crate::failure::{Code, Failure, Result};
-use crate::secrets::Redactor;
+use crate::redact::Redactor;
 use crate::text;
 
 const FILES_PER_PAGE: usize = 40;
@@ -35,9 +35,8 @@ impl Reply {
 
     /// Codex drops `isError`, so the fields themselves have to say that something failed.
     pub fn with_failure(self, failure: Option<&Failure>) -> Self {
-        let Some(Failure { code, message, .. }) = failure else { return self };
-        let message = message.trim_end_matches(code.advice()).trim_end();
-        self.with(json!({"error_code": code, "message": message, "recovery": code.advice()}))
+        let Some(failure) = failure else { return self };
+        self.with(json!({"error_code": failure.code, "message": failure.cause(), "recovery": failure.code.advice()}))
     }
 
     /// The changed files from `offset` on.
@@ -87,15 +86,6 @@ pub fn to_result(reply: Result<Reply>, redactor: &Redactor) -> CallToolResult {
         reply.unwrap_or_else(|failure| Reply { is_error: true, ..Reply::default().with_failure(Some(&failure)) });
     let is_error = reply.is_error;
     let mut value = reply.into_value();
-    redact(&mut value, redactor);
+    redactor.clean_json(&mut value);
     if is_error { CallToolResult::structured_error(value) } else { CallToolResult::structured(value) }
-}
-
-fn redact(value: &mut Value, redactor: &Redactor) {
-    match value {
-        Value::String(text) => *text = redactor.clean(std::mem::take(text)),
-        Value::Array(items) => items.iter_mut().for_each(|item| redact(item, redactor)),
-        Value::Object(fields) => fields.values_mut().for_each(|field| redact(field, redactor)),
-        _ => {}
-    }
 }

@@ -13,9 +13,9 @@ use crate::delegate::Record;
 use crate::delegate::subagents::{self, Subagent};
 use crate::delegate::worker::{JobStatus, Started, Task};
 use crate::failure::Result;
-use crate::model::{Entry, Model, Wish};
+use crate::model::{Entry, Wish};
 use crate::store::{EventFilter, Kind};
-use crate::{clock, text};
+use crate::text;
 
 /// What a first result shows of the summary, and what each page of cursor_result does.
 const SUMMARY_BYTES: usize = 1200;
@@ -167,7 +167,7 @@ pub async fn cancel(call: Call, JobId { job_id }: JobId) -> Result<Reply> {
 fn describe(call: &Call, record: &Record, paging: Option<&ResultQuery>) -> Result<Reply> {
     let (run, status) = (&record.run, record.job_status());
     let reply = Reply::default().with(json!({"job_id": run.id, "status": status}));
-    let duration_ms = run.ended_at.unwrap_or_else(clock::now) - run.created_at;
+    let duration_ms = run.elapsed();
     if status == JobStatus::Running {
         let progress = call.relay.delegation.progress(&run.id).unwrap_or_default();
         let next = "It goes on. Wait for it with cursor_status and wait_seconds.";
@@ -196,7 +196,7 @@ fn describe(call: &Call, record: &Record, paging: Option<&ResultQuery>) -> Resul
         .with(json!({
             "out_of_scope": out_of_scope.collect::<Vec<_>>(),
             "checks": evidence.map_or(&[][..], |evidence| &evidence.checks),
-            "model": Model { id: run.model.clone(), params: run.details.params.clone() }.to_string(),
+            "model": run.variant().to_string(),
             "usage": usage,
             "duration_ms": duration_ms,
         })))

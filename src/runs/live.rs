@@ -18,6 +18,8 @@ use crate::store::{Batch, Details, Kind, Level, Part, Run, RunEvent, Status};
 use crate::{clock, text};
 
 const LONGEST_TITLE: usize = 140;
+/// Far more than the title and the search take, so that no secret is cut in two where they look.
+const BEGINNING_BYTES: usize = 16 * 1024;
 const LONGEST_NOTE: usize = 1000;
 const MOST_NOTES: usize = 2000;
 
@@ -51,8 +53,12 @@ pub struct LiveRun {
     /// Written along with the run at the next save.
     pub batch: Batch,
     pub stop: Stop,
+    /// The model has written or done something.
+    pub has_produced: bool,
+    pub(super) has_replaced_agent: bool,
     runs: Arc<Runs>,
     ticket: Option<Ticket>,
+    /// Its beginning.
     prompt: Option<String>,
     notes: Vec<RunEvent>,
     note_count: usize,
@@ -77,7 +83,7 @@ impl Runs {
             Kind::Worker => "job",
             Kind::Session => "turn",
         };
-        let prompt = new.prompt.map(|prompt| self.redactor.clean(prompt));
+        let prompt = new.prompt.map(|prompt| self.beginning(prompt));
         let now = clock::now();
         let id = format!("{prefix}_{}", Uuid::now_v7().simple());
         let run = Run {
@@ -105,6 +111,8 @@ impl Runs {
             run,
             batch,
             stop,
+            has_produced: false,
+            has_replaced_agent: false,
             runs,
             ticket,
             prompt,
@@ -113,6 +121,10 @@ impl Runs {
             is_inserted: false,
             is_searchable: false,
         }
+    }
+
+    fn beginning(&self, whole: &str) -> String {
+        self.redactor.clean(text::head(whole, BEGINNING_BYTES))
     }
 }
 
@@ -161,8 +173,8 @@ impl LiveRun {
     /// Does nothing for a run whose text is not kept.
     pub fn keep(&mut self, part: Part, documents: &[impl Serialize]) {
         if self.keeps_text() {
-            let bodies = documents.iter().filter_map(|document| serde_json::to_string(document).ok());
-            self.batch.add_part(&self.run.id, part, bodies.map(|body| self.runs.redactor.clean(body)).collect());
+            let bodies = documents.iter().filter_map(|document| self.runs.redactor.to_clean_json(document).ok());
+            self.batch.add_part(&self.run.id, part, bodies.collect());
         }
     }
 
@@ -172,6 +184,7 @@ impl LiveRun {
     }
 
     pub fn mark_first_token(&mut self) {
+        self.has_produced = true;
         if self.run.first_token_at.is_none() {
             self.run.first_token_at = Some(clock::now());
             self.note(Level::Info, "first_token", "the answer begins");
@@ -219,7 +232,7 @@ impl LiveRun {
         }
 
         if let Some(prompt) = &self.prompt {
-            self.batch.make_searchable(id, prompt, &self.runs.redactor.clean(answer));
+            self.batch.make_searchable(id, prompt, &self.runs.beginning(answer));
         }
         match self.save().await {
             Err(failure) if error.is_none() => {

@@ -3,6 +3,7 @@
 mod cloud_cleanup;
 mod live;
 mod owner;
+mod retry;
 mod slots;
 mod upkeep;
 
@@ -17,12 +18,13 @@ use tokio_util::task::TaskTracker;
 
 pub use live::{LiveRun, NewRun, Stop};
 pub use owner::Owner;
+pub use retry::Attempt;
 pub use slots::{Slot, Ticket};
 
 use crate::config::Settings;
 use crate::cursor::Cursor;
 use crate::failure::{Code, Failure, Result};
-use crate::secrets::Redactor;
+use crate::redact::Redactor;
 use crate::store::{RecordedRun, Store};
 use slots::Slots;
 

@@ -58,6 +58,5 @@ impl Ticket {
 }
 
 fn refusal(why: &str) -> Failure {
-    let code = Code::QueueFull;
-    code.because(format!("Every run slot is taken, and {why}. {}", code.advice())).retry_after(Duration::from_secs(5))
+    Code::QueueFull.with_advice(format_args!("Every run slot is taken, and {why}.")).retry_after(Duration::from_secs(5))
 }

@@ -91,7 +91,6 @@ impl Store {
 
 impl From<sqlx::Error> for Failure {
     fn from(error: sqlx::Error) -> Self {
-        let code = Code::StorageFailed;
-        code.because(format!("The history database failed: {error}. {}", code.advice()))
+        Code::StorageFailed.with_advice(format_args!("The history database failed: {error}."))
     }
 }

@@ -8,7 +8,7 @@ use crate::backend::Backend;
 use crate::clock::{self, Millis};
 use crate::event::Usage;
 use crate::failure::{Failure, Result};
-use crate::model::Param;
+use crate::model::{Model, Param};
 
 #[derive(
     Debug, Clone, Copy, PartialEq, Eq, Serialize, sqlx::Type, strum::Display, strum::EnumString, strum::EnumIter,
@@ -68,6 +68,18 @@ pub struct Run {
     #[sqlx(json)]
     #[serde(flatten)]
     pub details: Details,
+}
+
+impl Run {
+    /// So far, if it has not ended.
+    pub fn elapsed(&self) -> Millis {
+        self.ended_at.unwrap_or_else(clock::now) - self.created_at
+    }
+
+    /// The model with its parameters.
+    pub fn variant(&self) -> Model {
+        Model { id: self.model.clone(), params: self.details.params.clone() }
+    }
 }
 
 /// What is shown about a run but never searched for. A response's details hold none of its text.

@@ -16,7 +16,8 @@ use sysinfo::{ProcessRefreshKind, ProcessesToUpdate, System, UpdateKind};
 use tokio::process::{Child, Command};
 
 use crate::config::Setting;
-use crate::secrets::{self, Redactor};
+use crate::redact::Redactor;
+use crate::secrets;
 
 const TAG_PREFIX: &str = "CURSOR_RELAY_CHILD_";
 

@@ -1,7 +1,7 @@
 // A stand-in for `cursor-agent acp`, with the quirks that others have recorded of the real one.
 //
 // The last line of a prompt is a JSON list of steps. `quirks.json` in the folder SCRIPTED_CLI may set
-// `startDelay`, `failedStarts`, `protocolVersion`, `dyingWords`, `banner` and `ignoresCancel`.
+// `usualSteps` for any other prompt, `startDelay`, `failedStarts`, `protocolVersion`, `dyingWords`, `banner` and `ignoresCancel`.
 import { spawn } from "node:child_process";
 import { randomUUID } from "node:crypto";
 import fs from "node:fs";
@@ -130,7 +130,8 @@ const methods = {
     turn?.({ stopReason: "cancelled" });
     fs.mkdirSync(path.dirname(historyFile(sessionId)), { recursive: true });
     fs.appendFileSync(historyFile(sessionId), text);
-    return new Promise((end) => void play(JSON.parse(text.split("\n").at(-1)), (turn = end)));
+    const lastLine = text.split("\n").at(-1);
+    return new Promise((end) => void play(lastLine.startsWith("[") ? JSON.parse(lastLine) : quirks.usualSteps, (turn = end)));
   },
   "session/cancel": () => {
     if (quirks.ignoresCancel) return;

@@ -58,6 +58,7 @@ class Run {
 
   async cancel() {
     log("cancel", { agentId: this.agentId });
+    if (this.isDeaf) await this.ended.promise;
     this.end("cancelled");
   }
 
@@ -100,9 +101,11 @@ class Run {
     this.update("tool-call-completed", { callId, toolCall: { type, args, result: { status: "success", value } } });
   }
 
-  async customCall({ name, args = {}, repeat }, callId, delay) {
+  async customCall({ name, args = {}, repeat, giveUpOnce }, callId, delay) {
     await sleep(delay);
-    const execute = () => this.agent.options.local.customTools[name].execute(args, { toolCallId: callId });
+    const callBack = () => this.agent.options.local.customTools[name].execute(args, { toolCallId: callId });
+    const giveUp = () => this.steps.waitFor(giveUpOnce).then(() => ({ content: [] }));
+    const execute = () => Promise.race(giveUpOnce ? [callBack(), giveUp()] : [callBack()]);
     log("call", { name });
     const [result] = await Promise.all(repeat ? [execute(), execute()] : [execute()]).catch((error) => [{ failed: error.message, content: [] }]);
     log("result", { name, result });
@@ -112,7 +115,7 @@ class Run {
 
   inWorkspace = (file) => path.resolve(this.agent.options.local.cwd, file);
 
-  runShell = (command) => spawnSync("sh", ["-c", command], { cwd: this.inWorkspace("."), encoding: "utf8" });
+  runShell = (command) => spawnSync("sh", ["-c", command], { cwd: this.inWorkspace(this.shellFolder ?? "."), encoding: "utf8" });
 
   steps = {
     say: (text) => {
@@ -140,6 +143,7 @@ class Run {
         fs.writeFileSync(this.inWorkspace(file), text);
       }),
     remove: (file) => this.builtIn("delete", { path: file }, () => fs.rmSync(this.inWorkspace(file))),
+    moveShellTo: (folder) => (this.shellFolder = folder),
     shell: (command) =>
       this.builtIn("shell", { command }, () => {
         const { status, stdout, stderr } = this.runShell(command);
@@ -158,6 +162,7 @@ class Run {
     // Plays a step beside the following ones, once a file exists.
     later: (step, { once }) => void this.steps.waitFor(once).then(() => this.playStep(step)),
     hang: () => this.ended.promise,
+    goDeaf: () => (this.isDeaf = true),
     fail: (message) => this.end("error", message ? { message } : undefined),
     crash: () => process.kill(process.pid, "SIGKILL"),
   };

@@ -73,7 +73,7 @@ async fn a_forbidden_tool_cancels_the_run() {
     let (sandbox, gateway) = on_local().await;
     sandbox.agent_does(json!([{"use": "updateTodos"}, {"use": "getMcpTools"}, {"say": "Fine"}]));
     assert_eq!(gateway.ask("x").await.text(), "Fine");
-    for (count, tool) in (1..).zip(["shell", "read", "write", "task"]) {
+    for (count, tool) in (1..).zip(["shell", "read", "write", "task", "generateImage"]) {
         sandbox.agent_does(json!([{"use": tool}, {"hang": true}]));
         gateway.ask("x").await.error(502, "tool_restriction_ignored");
         assert_eq!(sandbox.sdk_saw("cancel").len(), count);

@@ -124,6 +124,19 @@ async fn after_a_crash_or_a_restart_the_new_agent_is_told_what_has_run() {
 }
 
 #[tokio::test]
+async fn a_run_that_stops_waiting_for_a_call_is_cancelled_and_the_output_still_counts() {
+    let (sandbox, gateway) = on_local().await;
+    sandbox.agent_does(json!([{"calls": [{"name": "a", "giveUpOnce": sandbox.path("go")}]}, {"hang": true}]));
+    let mut chat = Chat::new("go");
+    let held = chat.send(&gateway).await;
+    sandbox.write("go", "");
+    sandbox.until_sdk_saw("cancel", 1).await;
+
+    assert_eq!(chat.answer(&gateway, &held).await.text(), "OK");
+    assert_contains(&sandbox.prompts_sent()[1], "ran a");
+}
+
+#[tokio::test]
 async fn held_runs_take_no_slot_and_are_bounded() {
     let sandbox =
         Sandbox::new().await.with_scripted_bridge().with("RESPONSES_COMPAT", "tools").with("CURSOR_RELAY_MAX_RUNS", 1);

@@ -211,3 +211,11 @@ async fn without_usage_the_estimate_stays_marked_and_the_agent_still_goes() {
     let routes: Vec<_> = sandbox.cloud.account().calls.iter().map(|(route, _)| *route).collect();
     assert!(routes.ends_with(&[Route::Usage, Route::Archive, Route::Delete, Route::Delete]), "{routes:?}");
 }
+
+#[tokio::test]
+async fn a_run_with_neither_a_stream_nor_a_result_is_no_empty_success() {
+    let (sandbox, gateway) = on_cloud().await;
+    sandbox.cloud.fail(Route::Stream, [Fault::error(410, "stream_expired", "Gone")]);
+    sandbox.cloud.fail(Route::GetRun, [Fault::Reply(200, json!({"status": "FINISHED"}).to_string(), "")]);
+    assert_contains(&gateway.ask("x").await.error(502, "cursor_error")["message"], "kept no result");
+}

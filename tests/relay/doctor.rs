@@ -80,6 +80,18 @@ async fn live_tries_each_backend_and_names_the_assumption_that_broke() {
 }
 
 #[tokio::test]
+async fn live_finds_out_whether_a_read_only_session_can_write() {
+    let sandbox = Sandbox::new().await.with_scripted_cli();
+    let edit = |defiant| json!({"edit": "canary.txt", "text": "OK", "defiant": defiant});
+    for (step, verdict) in [(edit(false), "ok"), (json!({"run": "touch x"}), "ok"), (edit(true), "warn")] {
+        sandbox.cli_has_quirks(json!({"usualSteps": [step]}));
+        let check = doctor(&sandbox, &["--live"]).await.1["Live: session"].take();
+        assert_eq!(check["status"], verdict, "{check}");
+    }
+    assert_eq!(sandbox.processes(), [""; 0]);
+}
+
+#[tokio::test]
 async fn a_missing_sandbox_and_a_signed_out_cli_are_told_beforehand() {
     let sandbox = Sandbox::new().await.with_scripted_bridge().with_scripted_cli();
     let (_, checks) = doctor(&sandbox, &[]).await;

@@ -288,9 +288,10 @@ async fn a_schema_that_would_exhaust_the_stack_is_refused() {
 #[tokio::test]
 async fn an_empty_follow_up_costs_no_run_and_a_key_in_a_delta_is_hidden() {
     let (sandbox, gateway) = on_cloud().await;
-    sandbox.cloud.play(Play::saying(&[CURSOR_KEY]));
-    let first = gateway.ask("x").await;
-    assert_eq!(first.text(), "[redacted]");
+    let (start, rest) = CURSOR_KEY.split_at(10);
+    sandbox.cloud.play(Play::saying(&[CURSOR_KEY, " ", start, rest, " ", start]));
+    let first = gateway.create(json!({"input": "x", "stream": true})).await;
+    assert_eq!(first.text(), format!("[redacted] [redacted] {start}"));
     assert_contains(
         gateway.create(json!({"input": " ", "previous_response_id": first.id()})).await.body,
         "nothing to answer",

@@ -54,6 +54,7 @@ async fn a_check_passes_only_with_proof_after_the_last_edit() {
         ("true", json!([check, {"sleep": 500}, {"shell": "rm b"}]), "not_run"),
         ("printf unfinished; echo x > artefact", json!([edit, check, {"shell": "ls"}]), "passed"),
         ("test -e c", json!([check, {"edit": "c", "text": ""}, check]), "passed"),
+        ("test -e d", json!([{"edit": "sub/d", "text": ""}, {"moveShellTo": "sub"}, check]), "failed"),
     ] {
         sandbox.agent_does(steps.clone());
         let result = mcp.execute(json!({"checks": [command]})).await;
@@ -276,7 +277,7 @@ async fn a_long_job_hands_back_its_id_and_a_long_summary_is_paged() {
 async fn however_a_job_is_stopped_its_changes_are_recorded() {
     let sandbox = Sandbox::new().await.with_scripted_bridge();
     let (gateway, mut observer) = (sandbox.serve().await, sandbox.mcp(&[]).await);
-    for way in ["cancel", "other server", "dashboard", "host's cancel", "hang-up", "signal"] {
+    for way in ["cancel", "other server", "dashboard", "host's cancel", "hang-up", "TERM", "HUP"] {
         let mut mcp = sandbox.mcp(&[]).await;
         sandbox.agent_does(json!([{"edit": way, "text": "x"}, {"hang": true}]));
         let call = mcp.begin("cursor_execute", mcp.task(json!({}))).await;
@@ -290,7 +291,7 @@ async fn however_a_job_is_stopped_its_changes_are_recorded() {
             "host's cancel" => {
                 mcp.write(json!({"method": "notifications/cancelled", "params": {"requestId": call}})).await
             }
-            "signal" => Process::of(&mcp.process).signal("TERM"),
+            "TERM" | "HUP" => Process::of(&mcp.process).signal(way),
             _ => mcp.hang_up().await,
         }
         let result = observer.end_of(&job).await;
@@ -300,7 +301,21 @@ async fn however_a_job_is_stopped_its_changes_are_recorded() {
             "{way}"
         );
     }
-    assert_eq!(sandbox.sdk_saw("cancel").len(), 6);
+    assert_eq!(sandbox.sdk_saw("cancel").len(), 7);
+}
+
+#[tokio::test]
+async fn a_job_that_ignores_its_cancel_is_ended_with_its_bridge() {
+    let (sandbox, mut mcp) = worker().await;
+    let daemon = json!({"shell": "sleep 600 >/dev/null 2>&1 &"});
+    sandbox.agent_does(json!([{"goDeaf": true}, daemon, {"hang": true}]));
+    let job = mcp.start(json!({})).await;
+    let has_daemon = || sandbox.processes().contains(&"sleep 600".into());
+    eventually("its command", async || has_daemon()).await;
+
+    assert_eq!(mcp.call("cursor_cancel", job).await["status"], "cancelled");
+    assert!(!has_daemon());
+    assert_eq!(mcp.execute(json!({})).await["status"], "completed");
 }
 
 #[tokio::test]

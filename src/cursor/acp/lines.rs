@@ -16,7 +16,7 @@ use tokio_util::task::AbortOnDropHandle;
 use super::verdict;
 use crate::cursor::updates;
 use crate::failure::{Code, Failure, Result};
-use crate::secrets::Redactor;
+use crate::redact::Redactor;
 use crate::text;
 
 /// A line can hold a whole file that the agent has read.

@@ -21,7 +21,7 @@ use tokio::time::timeout;
 
 use crate::config::{Setting, Settings};
 use crate::failure::{Code, Failure, Result};
-use crate::secrets::Redactor;
+use crate::redact::Redactor;
 use crate::supervisor::{self, Supervised};
 use crate::text;
 use lines::{Incoming, Output};

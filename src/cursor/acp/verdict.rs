@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use crate::failure::{Code, Failure};
-use crate::secrets::Redactor;
+use crate::redact::Redactor;
 use crate::text;
 
 pub const SERVICES_FAILED: &str = "Failed to initialize session services";

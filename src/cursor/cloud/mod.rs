@@ -22,7 +22,7 @@ use super::Prompt;
 use crate::event::{Event, Outcome, Usage};
 use crate::failure::{Result, describe};
 use crate::model::{Catalogue, Model};
-use crate::secrets::Redactor;
+use crate::redact::Redactor;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 const READ_TIMEOUT: Duration = Duration::from_secs(20);

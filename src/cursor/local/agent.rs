@@ -18,8 +18,23 @@ use crate::model::Model;
 
 const READING_TOOLS: &[&str] = &["read", "grep", "glob", "ls", "semSearch", "readLints"];
 /// With the reading ones, the tool events that touch this machine, or start an agent that could.
-const ACTING_TOOLS: &[&str] =
-    &["shell", "await", "edit", "write", "delete", "applyAgentDiff", "task", "computerUse", "recordScreen"];
+const ACTING_TOOLS: &[&str] = &[
+    "shell",
+    "await",
+    "writeShellStdin",
+    "edit",
+    "write",
+    "delete",
+    "applyAgentDiff",
+    "generateImage",
+    "generateVideo",
+    "writeCanvas",
+    "computerUse",
+    "recordScreen",
+    "task",
+    "createAgent",
+    "sendToAgent",
+];
 
 pub struct AgentOptions {
     pub model: Model,
@@ -55,8 +70,12 @@ impl Rights {
     /// Only Cursor's server enforces the tool list, so each tool event is checked against it.
     pub(super) fn forbid(&self, tool: &str) -> bool {
         let touches_machine = READING_TOOLS.contains(&tool) || ACTING_TOOLS.contains(&tool);
-        // The tool `edit` shows as `write` when it makes a whole file.
-        touches_machine && !self.tool_names().contains(if tool == "write" { &"edit" } else { &tool })
+        let granted_as = match tool {
+            "write" => "edit",
+            "writeShellStdin" => "shell",
+            _ => tool,
+        };
+        touches_machine && !self.tool_names().contains(&granted_as)
     }
 }
 

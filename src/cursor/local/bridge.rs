@@ -18,7 +18,7 @@ use super::connect::{CallError, Connect};
 use super::{BridgeHome, Launch, START_PATIENCE, unavailable, wire};
 use crate::config::Setting;
 use crate::failure::Result;
-use crate::secrets::Redactor;
+use crate::redact::Redactor;
 use crate::supervisor::{self, Supervised};
 use crate::{private, text};
 

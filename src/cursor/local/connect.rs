@@ -14,7 +14,7 @@ use tokio_util::io::StreamReader;
 
 use crate::cursor::refusal;
 use crate::failure::{Code, Failure, describe};
-use crate::secrets::Redactor;
+use crate::redact::Redactor;
 use crate::text;
 
 const CALL_TIMEOUT: Duration = Duration::from_secs(60);

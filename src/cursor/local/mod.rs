@@ -25,7 +25,7 @@ pub use probe::probe;
 
 use crate::config::Settings;
 use crate::failure::{Code, Failure, Result};
-use crate::secrets::Redactor;
+use crate::redact::Redactor;
 use bridge::Bridge;
 
 pub const INSTALL_COMMAND: &str = "uv tool install cursor-sdk";
@@ -160,13 +160,9 @@ impl Local {
 }
 
 fn no_sandbox() -> Failure {
-    let code = Code::SandboxUnavailable;
-    code.because(format!(
-        "Cursor's sandbox does not work on this system, so a job that writes cannot run. {}",
-        code.advice()
-    ))
+    Code::SandboxUnavailable.with_advice("Cursor's sandbox does not work here, so a job that writes cannot run.")
 }
 
 fn unavailable(problem: impl std::fmt::Display) -> Failure {
-    Code::BridgeUnavailable.because(format!("Cursor's SDK Bridge {problem}. {}", Code::BridgeUnavailable.advice()))
+    Code::BridgeUnavailable.with_advice(format_args!("Cursor's SDK Bridge {problem}."))
 }

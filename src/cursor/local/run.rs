@@ -185,11 +185,8 @@ impl Run<'_> {
         if self.agent.options.rights.forbid(&tool) {
             // Logged here, since no request may be listening: the run can be held.
             tracing::error!("an agent used the tool `{tool}`, which it was not given; its run is cancelled");
-            let code = Code::ToolRestrictionIgnored;
-            return Err(code.because(format!(
-                "The agent used `{tool}`, which it was not given, so the run was cancelled. {}",
-                code.advice()
-            )));
+            let cause = format!("The agent used `{tool}`, which it was not given, so the run was cancelled.");
+            return Err(Code::ToolRestrictionIgnored.with_advice(cause));
         }
         let is_custom = tool == "mcp";
         match (is_custom, finished) {

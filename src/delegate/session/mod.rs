@@ -3,31 +3,28 @@
 mod answers;
 mod cli;
 mod prompt;
+mod state;
 
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use parking_lot::Mutex;
-use tokio::sync::OwnedMutexGuard;
-use tokio::time::{Instant, sleep};
-use tokio_util::sync::CancellationToken;
+use tokio::time::sleep;
 
 use super::subagents::{self, Definition};
 use super::{Delegation, workspace};
-use crate::cursor::acp::Connection;
 use crate::failure::{Code, Failure, Result};
-use crate::model::{Model, Wish};
-use crate::{runs, secrets, text};
-use prompt::ActiveTurn;
+use crate::model::Wish;
+use crate::{runs, text};
+use state::{Held, StartFailure};
 
 pub use crate::cursor::acp::Mode;
 pub use prompt::check_prompt;
+pub use state::{Phase, Session};
 
 const MOST_LIVE: usize = 8;
 const MOST_CLOSED: usize = 64;
 const CLOSED_KEPT_FOR: Duration = Duration::from_secs(5 * 60);
-const LONGEST_IDLE: Duration = Duration::from_secs(15 * 60);
 const WATCH_EVERY: Duration = Duration::from_millis(250);
 
 pub struct Launch {
@@ -39,56 +36,6 @@ pub struct Launch {
     /// Cursor's id of a session to go on with.
     pub resume: Option<String>,
 }
-
-pub struct Session {
-    pub id: String,
-    pub cwd: PathBuf,
-    pub plugin_dirs: Vec<PathBuf>,
-    pub subagent: Option<Definition>,
-    state: Mutex<State>,
-    /// Whoever holds this has the session: a start, a turn or a change of mode.
-    connection: Arc<tokio::sync::Mutex<Option<Connection>>>,
-    active_turn: Mutex<Option<ActiveTurn>>,
-    closing: CancellationToken,
-    closed: CancellationToken,
-}
-
-#[derive(Clone)]
-pub struct State {
-    pub phase: Phase,
-    pub mode: Mode,
-    /// Known once the CLI has accepted it.
-    pub model: Option<Model>,
-    pub cursor_session_id: Option<String>,
-    /// Why the session ended, if it was not asked to.
-    pub terminal_reason: Option<Failure>,
-    pub failure_kind: Option<StartFailure>,
-    pub last_turn: Option<String>,
-    pub notes: Vec<String>,
-    wish: Wish,
-    /// Cursor can load only a session that has had a prompt.
-    has_history: bool,
-    last_used: Instant,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, serde::Serialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Phase {
-    Starting,
-    Live,
-    Closing,
-    Tombstone,
-}
-
-#[derive(Debug, Clone, Copy, serde::Serialize)]
-#[serde(rename_all = "snake_case")]
-pub enum StartFailure {
-    Spawn,
-    Init,
-    InitTimeout,
-}
-
-type Held = OwnedMutexGuard<Option<Connection>>;
 
 impl Delegation {
     /// A session whose CLI did not start is returned too, as a tombstone that says why.
@@ -156,32 +103,7 @@ impl Delegation {
                 .because("`cursor_session_id` is not an id that Cursor gives.")
                 .at("cursor_session_id"));
         }
-        let state = State {
-            phase: Phase::Starting,
-            mode: launch.mode,
-            model: None,
-            has_history: launch.resume.is_some(),
-            cursor_session_id: launch.resume,
-            terminal_reason: None,
-            failure_kind: None,
-            last_turn: None,
-            notes: Vec::new(),
-            wish: launch.model,
-            last_used: Instant::now(),
-        };
-        let (connection, active_turn, closing, closed) = Default::default();
-        let id = format!("session_{}", &secrets::random_token()[..16]);
-        Ok(Session {
-            id,
-            cwd,
-            plugin_dirs: launch.plugin_dirs,
-            subagent,
-            state: Mutex::new(state),
-            connection,
-            active_turn,
-            closing,
-            closed,
-        })
+        Ok(Session::new(Launch { cwd, ..launch }, subagent))
     }
 
     fn register(&self, session: &Arc<Session>) -> Result<()> {
@@ -223,59 +145,6 @@ impl Delegation {
         }
         session.update(|state| state.phase = Phase::Tombstone);
         session.closed.cancel();
-    }
-}
-
-impl Session {
-    pub fn state(&self) -> State {
-        self.state.lock().clone()
-    }
-
-    pub fn active_turn(&self) -> Option<String> {
-        self.active_turn.lock().as_ref().map(|turn| turn.id.clone())
-    }
-
-    /// Cancels its turn, and returns when its process is gone.
-    pub async fn close(&self, why: Option<Failure>) {
-        self.begin_closing(why);
-        self.closed.cancelled().await;
-    }
-
-    fn begin_closing(&self, why: Option<Failure>) {
-        if !self.closing.is_cancelled() {
-            self.update(|state| (state.phase, state.terminal_reason) = (Phase::Closing, why));
-            self.closing.cancel();
-        }
-    }
-
-    fn check_health(&self) {
-        let Ok(mut idle) = self.connection.try_lock() else { return };
-        if let Some(Err(failure)) = idle.as_mut().map(Connection::tidy) {
-            self.begin_closing(Some(failure));
-        } else if self.state().last_used.elapsed() > LONGEST_IDLE {
-            self.begin_closing(Some(Code::TimedOut.because("The session was idle for 15 minutes.")));
-        }
-    }
-
-    /// Never waits: a second prompt would make Cursor cancel the running one.
-    fn hold(&self) -> Result<Held> {
-        if self.closing.is_cancelled() {
-            let State { terminal_reason, cursor_session_id, .. } = self.state();
-            let why = terminal_reason.map(|failure| format!(" {failure}")).unwrap_or_default();
-            let resume = cursor_session_id.map(|id| format!(" Its `cursor_session_id` is {id}.")).unwrap_or_default();
-            return Err(Code::UnknownSession.because(format!("The session {} is closed.{why}{resume}", self.id)));
-        }
-        self.connection.clone().try_lock_owned().map_err(|_| {
-            let busy =
-                self.active_turn().map_or("is busy".to_owned(), |turn| format!("is in the turn {turn}, which goes on"));
-            Code::ProtocolError.because(format!("The session {busy}. Call cursor_wait first."))
-        })
-    }
-
-    fn update(&self, change: impl FnOnce(&mut State)) {
-        let mut state = self.state.lock();
-        change(&mut state);
-        state.last_used = Instant::now();
     }
 }
 

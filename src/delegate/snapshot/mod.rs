@@ -20,7 +20,7 @@ pub use version::{Digest, Version};
 use crate::config::Home;
 use crate::failure::{Code, Result};
 use crate::files;
-use crate::secrets::Redactor;
+use crate::redact::Redactor;
 use cache::{Cache, Pack, Place};
 
 /// Where snapshots of one workspace are taken.

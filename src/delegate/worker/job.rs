@@ -18,7 +18,7 @@ use crate::delegate::evidence::CheckOutcome;
 use crate::delegate::turn::Turn;
 use crate::event::{Event, Outcome, Usage};
 use crate::failure::Result;
-use crate::runs::{NewRun, Ticket};
+use crate::runs::{Attempt, NewRun, Ticket};
 use crate::store::{Details, Kind, Level, Part, WorkerAgent};
 
 const LONGEST_ANSWER: usize = 16 * 1024 * 1024;
@@ -97,25 +97,22 @@ impl Job {
         delegation.retire_idle_agents().await;
     }
 
-    /// An agent that fails before it has done anything is replaced once, unless it is the one that was asked for.
     async fn work(&mut self) -> Result<Outcome> {
         let _slot = self.turn.live.slot(std::future::pending()).await?;
         self.turn.take_snapshot().await?;
-        let outcome = self.attempt().await?;
-        let Outcome::Failed(failure) = &outcome else { return Ok(outcome) };
+        // No other agent knows what a follow-up is about.
         let is_follow_up = matches!(self.plan.agent, AgentChoice::LeftBy(_));
-        if self.turn.has_produced || is_follow_up || !failure.code.blames_agent(self.agent_exists) {
-            return Ok(outcome);
+        loop {
+            let attempt = Attempt::begin(self.agent_exists);
+            match self.attempt().await? {
+                Outcome::Failed(failure)
+                    if !is_follow_up && self.turn.live.replaces_agent_after(&attempt, &failure) => {}
+                outcome => return Ok(outcome),
+            }
+            (self.agent_id, self.agent_exists) = (Agent::new_id(), false);
+            self.turn.live.batch.release_agent(&self.turn.live.run.id);
+            self.assign_agent().await?;
         }
-        self.turn.live.note(
-            Level::Warn,
-            "retry",
-            format!("nothing was produced, so a new agent takes over: {failure}"),
-        );
-        (self.agent_id, self.agent_exists) = (Agent::new_id(), false);
-        self.turn.live.batch.release_agent(&self.turn.live.run.id);
-        self.assign_agent().await?;
-        self.attempt().await
     }
 
     async fn assign_agent(&mut self) -> Result<()> {
@@ -146,7 +143,7 @@ impl Job {
             self.run_agent(Prompt { text, images: Vec::new() }, sender, events).await?
         };
 
-        let estimate = self.turn.has_produced.then(|| Usage::estimate(input_tokens, self.turn.answer_bytes()));
+        let estimate = self.turn.live.has_produced.then(|| Usage::estimate(input_tokens, self.turn.answer_bytes()));
         if let Some(usage) = self.turn.usage.take().or(estimate) {
             self.turn.live.batch.bill(&self.upstream_run_id, &usage);
         }

@@ -29,9 +29,17 @@ impl Checks {
             let (command, marker) = (command.trim().to_owned(), format!("CHECK_{}_{}=", &job[..8], index + 1));
             // A comment or a here-document would swallow a bracket on the same line.
             let space = if command.contains(['#', '\n']) { "\n" } else { " " };
-            let line = match cfg!(windows) {
-                true => format!("{command}\necho \"{marker}$([int]!$?)\""),
-                false => format!("( {command}{space}); echo \"{marker}$?\""),
+            // The agent's shell may be in any folder, where the same command would test something else.
+            let line = if cfg!(windows) {
+                format!(
+                    "Set-Location -LiteralPath '{}'\n{command}\necho \"{marker}$([int]!$?)\"",
+                    cwd.replace('\'', "''")
+                )
+            } else {
+                format!(
+                    "( cd {} || exit; {command}{space}); echo \"{marker}$?\"",
+                    shlex::try_quote(cwd).unwrap_or_default()
+                )
             };
             Wrapped { command, marker, line }
         };
@@ -42,8 +50,9 @@ impl Checks {
         let blocks = text::join(self.all.iter().map(|check| format!("```sh\n{}\n```", check.line)), "\n");
         (!self.all.is_empty()).then(|| {
             format!(
-                "# Checks\nAfter your last edit, run each of these exactly as written, and let it finish in the foreground. \
-                 Only then does it count. If one fails, fix the cause and run them all again.\n{blocks}"
+                "# Checks\nAfter your last edit, run each of these exactly as written, and let it finish in the \
+                 foreground. Only then does it count. If one fails, fix the cause and run them all again.\n\
+                 {blocks}"
             )
         })
     }
