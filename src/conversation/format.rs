@@ -18,6 +18,7 @@ pub enum Format {
     JsonSchema {
         schema: Value,
         validator: Box<jsonschema::Validator>,
+        has_references: bool,
     },
 }
 
@@ -35,7 +36,7 @@ impl Format {
         let options = jsonschema::options()
             .with_pattern_options(jsonschema::PatternOptions::fancy_regex().backtrack_limit(100_000));
         let validator = Box::new(options.build(&schema).map_err(|error| error.to_string())?);
-        Ok(Self::JsonSchema { schema, validator })
+        Ok(Self::JsonSchema { has_references: !references.is_empty(), schema, validator })
     }
 
     pub fn is_json(&self) -> bool {
@@ -67,11 +68,14 @@ impl Format {
                     return Err(refusal("is JSON, but not an object".to_owned()));
                 }
             }
-            Self::JsonSchema { validator, .. } => {
+            Self::JsonSchema { validator, has_references, .. } => {
                 let value = serde_json::from_str(json).map_err(not_json)?;
-                validator
-                    .validate(&value)
-                    .map_err(|error| refusal(format!("breaks the schema at `{}`", error.schema_path())))?;
+                if !validator.is_valid(&value) {
+                    // To name the place, the validator tries every path through the references, which can take years.
+                    let error = if *has_references { None } else { validator.validate(&value).err() };
+                    let place = error.map(|error| format!(" at `{}`", error.schema_path())).unwrap_or_default();
+                    return Err(refusal(format!("breaks the schema{place}")));
+                }
             }
         }
         Ok(json)

@@ -286,6 +286,20 @@ async fn a_schema_that_would_exhaust_the_stack_is_refused() {
 }
 
 #[tokio::test]
+async fn a_schema_with_countless_paths_does_not_stall_the_gateway() {
+    let (sandbox, gateway) = on_cloud().await;
+    for choice in ["anyOf", "oneOf", "allOf"] {
+        let fork =
+            |n: usize| (format!("d{n}"), json!({choice: vec![json!({"$ref": format!("#/$defs/d{}", n + 1)}); 2]}));
+        let definitions: Value = (0..60).map(fork).chain([("d60".into(), json!({"type": "string"}))]).collect();
+        let format =
+            json!({"type": "json_schema", "name": "n", "schema": {"$ref": "#/$defs/d0", "$defs": definitions}});
+        sandbox.cloud.play(Play::saying(&["{}"]));
+        gateway.create(json!({"input": "x", "text": {"format": format}})).await.error(502, "invalid_json_output");
+    }
+}
+
+#[tokio::test]
 async fn an_empty_follow_up_costs_no_run_and_a_key_in_a_delta_is_hidden() {
     let (sandbox, gateway) = on_cloud().await;
     let (start, rest) = CURSOR_KEY.split_at(10);
