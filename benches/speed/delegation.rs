@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use crate::measure::{median, median_time, millis, prose, side_by_side, timed, wall_clock};
 use crate::support::mcp::{Mcp, merged, turn_of};
 use crate::support::process::Process;
-use crate::support::sandbox::Sandbox;
+use crate::support::sandbox::{Sandbox, run};
 
 const REPEATS: usize = 7;
 
@@ -33,8 +33,7 @@ impl Times {
     }
 }
 
-fn fill_repository(sandbox: &Sandbox, files: usize) {
-    sandbox.write("project/.git/HEAD", "ref: refs/heads/main\n");
+async fn fill_repository(sandbox: &Sandbox, files: usize) {
     sandbox.write("project/.gitignore", "target/\n*.log\n");
     for number in 0..files {
         sandbox.write(
@@ -42,6 +41,9 @@ fn fill_repository(sandbox: &Sandbox, files: usize) {
             prose(4000, number),
         );
     }
+    run(sandbox.command("sh").args(["-c", "git init -q && git add ."]).current_dir(sandbox.path("project")))
+        .await
+        .success();
 }
 
 pub async fn worker() {
@@ -54,7 +56,7 @@ pub async fn worker() {
 
 async fn worker_among(files: usize) -> Vec<(String, f64)> {
     let sandbox = Sandbox::new().await.with_scripted_bridge();
-    fill_repository(&sandbox, files);
+    fill_repository(&sandbox, files).await;
     let (mut mcp, mut times) = (sandbox.mcp(&[]).await, Times::default());
     times.add("first job: starts the bridge and reads every file", timed(mcp.execute(json!({}))).await.0);
     for repeat in 0..REPEATS {
@@ -99,7 +101,7 @@ pub async fn session() {
 
 async fn session_among(files: usize) -> Vec<(String, f64)> {
     let sandbox = Sandbox::new().await.with_scripted_cli();
-    fill_repository(&sandbox, files);
+    fill_repository(&sandbox, files).await;
     let (mut mcp, mut times) = (sandbox.mcp(&["--tools", "session"]).await, Times::default());
     let launch = json!({"cwd": mcp.project, "mode": "ask"});
     let pause = json!({"sleep": 30});

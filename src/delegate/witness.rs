@@ -1,11 +1,11 @@
 //! Working out which files a turn changed, from a snapshot before it and the paths that it names.
 
-use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use super::evidence::{self, Before, Change, ChangeKind};
-use super::snapshot::{Camera, Snapshot, Version};
+use super::snapshot::{Camera, Movements, Snapshot, Version};
 use super::tally::{Findings, Tally};
 use crate::failure::Result;
 use crate::files;
@@ -59,9 +59,8 @@ impl Witness {
 
     /// `is_anothers` picks the paths that a concurrent job answers for.
     pub fn conclude(self, is_anothers: impl Fn(&Path) -> bool) -> Result<Findings> {
-        let (root, after) = (&self.camera.root, self.camera.take()?);
-        let vanished: HashSet<_> = self.before.missing_from(&after).map(|version| version.digest).collect();
-        let touched = self.before.touched_until(&after).map(|relative| root.join(relative));
+        let (root, Movements { touched, vanished }) = (&self.camera.root, self.camera.movements_since(&self.before)?);
+        let touched = touched.into_iter().map(|relative| root.join(relative));
         let paths: BTreeSet<PathBuf> =
             touched.filter(|path| !is_anothers(path)).chain(self.named.keys().cloned()).collect();
 

@@ -55,7 +55,7 @@ impl Cache {
         let is_cut_short = places().any(|place| place.offset + place.length > pack_length);
         if is_cut_short || pack_length > places().map(|place| place.length).sum::<u64>() + TOLERATED_WASTE {
             discard(&folder);
-            (index, pack_length) = (Index::new(), pack_path.metadata().map_or(0, |pack| pack.len()));
+            (index, pack_length) = (Index::default(), pack_path.metadata().map_or(0, |pack| pack.len()));
         }
         private::open(&pack_path)?;
         let pack = BufWriter::with_capacity(1024 * 1024, File::options().read(true).append(true).open(&pack_path)?);

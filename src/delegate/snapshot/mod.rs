@@ -4,24 +4,30 @@
 //! Only files whose metadata has changed since the last snapshot are read.
 
 mod cache;
+mod rules;
+mod survey;
 mod version;
 mod walk;
 
-use std::collections::HashMap;
+use std::collections::HashSet;
 use std::ffi::OsString;
 use std::fs::Metadata;
+use std::io;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
+use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 
 pub use version::{Digest, Version};
 
 use crate::config::Home;
-use crate::failure::{Code, Result};
+use crate::failure::{Code, Failure, Result};
 use crate::files;
 use crate::redact::Redactor;
 use cache::{Cache, Pack, Place};
+use rules::Rules;
+use survey::{Drift, Survey};
 
 /// Where snapshots of one workspace are taken.
 #[derive(Clone)]
@@ -36,12 +42,20 @@ pub struct Snapshot {
     files: Index,
     pack: Pack,
     root: PathBuf,
-    rules: walk::Rules,
+    rules: Rules,
 }
 
-type Index = HashMap<OsString, Entry>;
+/// What has happened between a snapshot and now.
+pub struct Movements {
+    /// Written, added, removed or newly ignored. Relative to the root.
+    pub touched: Vec<PathBuf>,
+    /// The contents of the files that are gone, not merely ignored.
+    pub vanished: HashSet<Digest>,
+}
 
-#[derive(Clone, Serialize, Deserialize)]
+type Index = IndexMap<OsString, Entry, foldhash::fast::RandomState>;
+
+#[derive(Serialize, Deserialize)]
 struct Entry {
     version: Version,
     stamp: (SystemTime, u64),
@@ -51,52 +65,66 @@ struct Entry {
     place: Option<Place>,
 }
 
+impl Entry {
+    fn matches(&self, metadata: &Metadata) -> bool {
+        (self.stamp, self.version.mode) == (stamp(metadata), files::mode(metadata))
+    }
+}
+
 impl Camera {
     pub fn take(&self) -> Result<Snapshot> {
-        self.try_take().map_err(|error| {
-            Code::SnapshotFailed.because(format!("Cannot take a snapshot of {}: {error}.", self.root.display()))
-        })
+        self.try_take().map_err(|error| self.failure(&error))
     }
 
-    fn try_take(&self) -> std::io::Result<Snapshot> {
+    pub fn movements_since(&self, snapshot: &Snapshot) -> Result<Movements> {
+        let (Drift { suspects, missing }, _) =
+            self.drift_from(&snapshot.files).map_err(|error| self.failure(&error))?;
+        let is_touched = |(path, metadata): &(OsString, Metadata)| {
+            let has_version = |entry: &Entry| self.read(&self.root.join(path), metadata).0 == entry.version;
+            !snapshot.files.get(path).is_some_and(|entry| entry.matches(metadata) && has_version(entry))
+        };
+        let gone = missing.iter().filter(|path| self.root.join(path).symlink_metadata().is_err());
+        let vanished = gone.filter_map(|path| Some(snapshot.files.get(path)?.version.digest)).collect();
+        let touched = suspects.into_iter().filter(is_touched).map(|(path, _)| path).chain(missing);
+        Ok(Movements { touched: touched.map(PathBuf::from).collect(), vanished })
+    }
+
+    fn try_take(&self) -> io::Result<Snapshot> {
         let began = SystemTime::now();
-        let (mut cache, mut known) = Cache::open(&self.home.snapshots(), &self.root)?;
-        let (listing, rules) = walk::list(&self.root, &files::resolve(self.home.path()))?;
-        let mut files = Index::with_capacity(known.len());
-        let mut has_changed = false;
-        for (path, metadata) in listing {
-            let stamp = (files::changed_at(&metadata), metadata.len());
-            let entry = match known.remove(&path) {
-                Some(entry)
-                    if entry.is_settled && entry.stamp == stamp && entry.version.mode == files::mode(&metadata) =>
-                {
-                    entry
-                }
-                earlier => {
-                    has_changed = true;
-                    let (version, content) = self.read(&self.root.join(&path), &metadata);
-                    let place = match (earlier.filter(|earlier| earlier.version.digest == version.digest), content) {
-                        (Some(Entry { place: Some(place), .. }), _) => Some(place),
-                        (_, Some(content)) => cache.append(&content)?,
-                        (_, None) => None,
-                    };
-                    Entry { version, stamp, is_settled: version::is_settled(&metadata, began), place }
-                }
-            };
-            files.insert(path, entry);
+        let (mut cache, mut files) = Cache::open(&self.home.snapshots(), &self.root)?;
+        let (Drift { suspects, missing }, repository) = self.drift_from(&files)?;
+        let has_changed = !suspects.is_empty() || !missing.is_empty();
+        for path in missing {
+            files.swap_remove(&path);
         }
-        Ok(Snapshot {
-            pack: cache.close(&files, has_changed || !known.is_empty())?,
-            files,
-            root: self.root.clone(),
-            rules,
-        })
+        for (path, metadata) in suspects {
+            let (version, content) = self.read(&self.root.join(&path), &metadata);
+            let same_content = files.get(&path).filter(|earlier| earlier.version.digest == version.digest);
+            let place = match (same_content.and_then(|earlier| earlier.place), content) {
+                (None, Some(content)) => cache.append(&content)?,
+                (place, _) => place,
+            };
+            let is_settled = version::is_settled(&metadata, began);
+            files.insert(path, Entry { version, stamp: stamp(&metadata), is_settled, place });
+        }
+        let rules = Rules::read(&self.root, repository, files.keys().map(Path::new));
+        Ok(Snapshot { pack: cache.close(&files, has_changed)?, files, root: self.root.clone(), rules })
+    }
+
+    /// With the top of the repository.
+    fn drift_from(&self, known: &Index) -> io::Result<(Drift, Option<&Path>)> {
+        let survey = Survey::new(known);
+        let repository = walk::survey(&self.root, &files::resolve(self.home.path()), &survey)?;
+        Ok((survey.into_drift(), repository))
+    }
+
+    fn failure(&self, error: &io::Error) -> Failure {
+        Code::SnapshotFailed.because(format!("Cannot take a snapshot of {}: {error}.", self.root.display()))
     }
 
     /// The file as it is now, with its content if that may be kept. `None` if it is no file or link.
     pub fn look(&self, path: &Path) -> Option<(Version, Option<Vec<u8>>)> {
-        let metadata = path.symlink_metadata().ok().filter(|metadata| metadata.is_file() || metadata.is_symlink())?;
-        Some(self.read(path, &metadata))
+        Some(self.read(path, &file_or_link(path)?))
     }
 
     fn read(&self, path: &Path, metadata: &Metadata) -> (Version, Option<Vec<u8>>) {
@@ -119,20 +147,12 @@ impl Snapshot {
     pub fn hides(&self, relative: &Path) -> bool {
         relative.is_absolute() || self.version(relative).is_none() && self.rules.hide(&self.root.join(relative))
     }
+}
 
-    /// The paths that were written, added or removed between this snapshot and a later one.
-    pub fn touched_until<'a>(&'a self, later: &'a Self) -> impl Iterator<Item = &'a Path> {
-        let is_touched = |(path, entry): &(&OsString, &Entry)| {
-            self.files.get(*path).is_none_or(|earlier| (earlier.version, earlier.stamp) != (entry.version, entry.stamp))
-        };
-        let removed = self.files.keys().filter(|path| !later.files.contains_key(*path));
-        later.files.iter().filter(is_touched).map(|(path, _)| path).chain(removed).map(Path::new)
-    }
+fn file_or_link(path: &Path) -> Option<Metadata> {
+    path.symlink_metadata().ok().filter(|metadata| metadata.is_file() || metadata.is_symlink())
+}
 
-    /// The files that are gone by then, not merely ignored.
-    pub fn missing_from<'a>(&'a self, later: &'a Self) -> impl Iterator<Item = Version> {
-        let is_gone =
-            |path: &OsString| !later.files.contains_key(path) && self.root.join(path).symlink_metadata().is_err();
-        self.files.iter().filter(move |(path, _)| is_gone(path)).map(|(_, entry)| entry.version)
-    }
+fn stamp(metadata: &Metadata) -> (SystemTime, u64) {
+    (files::changed_at(metadata), metadata.len())
 }

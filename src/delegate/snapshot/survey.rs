@@ -1,0 +1,60 @@
+//! Comparing the files on disk with an index, by their metadata alone.
+//!
+//! Nearly all are unchanged, so those cost one look-up, and nothing is kept of them but a tick.
+
+use std::collections::HashMap;
+use std::ffi::{OsStr, OsString};
+use std::fs::Metadata;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicUsize};
+
+use parking_lot::Mutex;
+
+use super::Index;
+
+/// Filled from several threads at once. Paths are relative.
+pub struct Survey<'a> {
+    known: &'a Index,
+    /// For each entry of `known`.
+    was_seen: Vec<AtomicBool>,
+    suspects: Mutex<HashMap<OsString, Metadata>>,
+    count: AtomicUsize,
+}
+
+pub struct Drift {
+    /// The files that are new, or may have changed.
+    pub suspects: HashMap<OsString, Metadata>,
+    /// The files that are gone, or are ignored now.
+    pub missing: Vec<OsString>,
+}
+
+impl<'a> Survey<'a> {
+    pub fn new(known: &'a Index) -> Self {
+        let was_seen = known.iter().map(|_| AtomicBool::new(false)).collect();
+        Self { known, was_seen, suspects: Mutex::default(), count: AtomicUsize::new(0) }
+    }
+
+    pub fn add(&self, path: &OsStr, metadata: Metadata) {
+        self.count.fetch_add(1, Relaxed);
+        let known = self.known.get_full(path).inspect(|(place, ..)| self.was_seen[*place].store(true, Relaxed));
+        if !known.is_some_and(|(.., entry)| entry.is_settled && entry.matches(&metadata)) {
+            self.suspects.lock().insert(path.to_owned(), metadata);
+        }
+    }
+
+    pub fn has(&self, path: &OsStr) -> bool {
+        match self.known.get_index_of(path) {
+            Some(place) => self.was_seen[place].load(Relaxed),
+            None => self.suspects.lock().contains_key(path),
+        }
+    }
+
+    pub fn count(&self) -> usize {
+        self.count.load(Relaxed)
+    }
+
+    pub fn into_drift(self) -> Drift {
+        let missing = self.known.keys().zip(self.was_seen).filter(|(_, was_seen)| !was_seen.load(Relaxed));
+        Drift { missing: missing.map(|(path, _)| path.clone()).collect(), suspects: self.suspects.into_inner() }
+    }
+}
