@@ -31,6 +31,8 @@ pub struct Machine {
 struct OpenItem {
     names: &'static Names,
     place: Place,
+    /// A delta's fields up to its text. There is a delta for every token, so they are written out once.
+    delta_opening: String,
 }
 
 /// The fields that every inner event of an item has.
@@ -48,15 +50,16 @@ struct Place {
 struct Inner<'a, T> {
     #[serde(flatten)]
     place: &'a Place,
-    #[serde(flatten)]
-    fields: T,
     #[serde(skip_serializing_if = "Option::is_none")]
     logprobs: Option<[u8; 0]>,
+    #[serde(flatten)]
+    fields: T,
 }
 
-#[derive(Serialize)]
-struct Delta<'a> {
-    delta: &'a str,
+impl Place {
+    fn with_text<T>(&self, fields: T) -> Inner<'_, T> {
+        Inner { place: self, logprobs: self.content_index.map(|_| []), fields }
+    }
 }
 
 #[derive(Serialize)]
@@ -90,9 +93,7 @@ impl Machine {
             self.open_item(index);
         }
         match (&event, &self.open) {
-            (Event::Text(delta) | Event::Reasoning(delta), Some(open)) => {
-                self.frames.text(open, "delta", Delta { delta })
-            }
+            (Event::Text(delta) | Event::Reasoning(delta), Some(open)) => self.frames.delta(open, delta),
             (Event::Ended(_), _) => {
                 // Codex would add a finished item to the history, and run it if it is a call.
                 if self.draft.failure().is_none() {
@@ -122,12 +123,14 @@ impl Machine {
             Item::Message { .. } | Item::ToolOutput { .. } => (&MESSAGE, Some(0), None),
         };
         let place = Place { item_id: self.draft.item_id(index), output_index: index, content_index, summary_index };
-        let open = self.open.insert(OpenItem { names, place });
+        let fields = json!(place.with_text(json!({}))).to_string();
+        let delta_opening = format!(r#",{},"delta":"#, fields.trim_matches(['{', '}']));
+        let open = self.open.insert(OpenItem { names, place, delta_opening });
         self.frames
             .write(&["output_item", "added"], json!({"output_index": index, "item": self.draft.empty_item(index)}));
         self.frames.part(open, "added", object::part(item, ""));
         if let Item::ToolCall(call) = item {
-            self.frames.text(open, "delta", Delta { delta: &call.arguments });
+            self.frames.delta(open, &call.arguments);
         }
     }
 
@@ -136,7 +139,7 @@ impl Machine {
         let index = open.place.output_index;
         let item = &self.draft.output.items[index];
         let text = item.text();
-        self.frames.text(&open, "done", json!({open.names.whole: text}));
+        self.frames.write(&[open.names.text, "done"], open.place.with_text(json!({open.names.whole: text})));
         self.frames.part(&open, "done", object::part(item, &text));
         self.frames
             .write(&["output_item", "done"], json!({"output_index": index, "item": self.draft.finished_item(index)}));
@@ -155,34 +158,43 @@ struct Frames {
 }
 
 impl Frames {
-    fn text(&mut self, OpenItem { names, place }: &OpenItem, step: &str, fields: impl Serialize) {
-        self.write(&[names.text, step], Inner { place, fields, logprobs: place.content_index.map(|_| []) });
+    fn delta(&mut self, open: &OpenItem, delta: &str) {
+        self.begin(&[open.names.text, "delta"]);
+        self.raw(&open.delta_opening).json(delta).raw("}\n\n");
     }
 
-    fn part(&mut self, OpenItem { names, place }: &OpenItem, step: &str, part: serde_json::Value) {
+    fn part(&mut self, OpenItem { names, place, .. }: &OpenItem, step: &str, part: serde_json::Value) {
         if let Some(name) = names.part {
-            self.write(&[name, step], Inner { place, fields: json!({"part": part}), logprobs: None });
+            self.write(&[name, step], Inner { place, logprobs: None, fields: json!({"part": part}) });
         }
     }
 
+    /// `fields` is an object that is not empty.
     fn write(&mut self, name: &[&str], fields: impl Serialize) {
-        #[derive(Serialize)]
-        struct Frame<'a, T> {
-            #[serde(rename = "type")]
-            name: &'a str,
-            sequence_number: u64,
-            #[serde(flatten)]
-            fields: T,
-        }
+        self.begin(name);
+        let opening_brace = self.bytes.len();
+        self.json(fields).raw("\n\n");
+        self.bytes[opening_brace] = b',';
+    }
 
-        let name = name.iter().fold(String::with_capacity(48) + "response", |name, word| name + "." + word);
-        for piece in ["event: ", &name, "\ndata: "] {
-            self.bytes.extend_from_slice(piece.as_bytes());
+    /// Leaves the event's object open.
+    fn begin(&mut self, name: &[&str]) {
+        for opening in ["event: response", "\ndata: {\"type\":\"response"] {
+            name.iter().fold(self.raw(opening), |frames, word| frames.raw(".").raw(word));
         }
-        // Writing maps with string keys to memory cannot fail.
-        serde_json::to_writer(&mut self.bytes, &Frame { name: &name, sequence_number: self.sequence_number, fields })
-            .ok();
-        self.bytes.extend_from_slice(b"\n\n");
+        let number = self.sequence_number;
+        self.raw(r#"","sequence_number":"#).json(number);
         self.sequence_number += 1;
+    }
+
+    fn raw(&mut self, text: &str) -> &mut Self {
+        self.bytes.extend_from_slice(text.as_bytes());
+        self
+    }
+
+    fn json(&mut self, value: impl Serialize) -> &mut Self {
+        // Writing maps with string keys to memory cannot fail.
+        serde_json::to_writer(&mut self.bytes, &value).ok();
+        self
     }
 }

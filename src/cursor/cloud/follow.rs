@@ -1,6 +1,5 @@
 //! Following a run to its end across broken connections, with no text lost or repeated.
 
-use std::collections::HashSet;
 use std::ops::ControlFlow::{self, Break, Continue};
 use std::pin::pin;
 use std::time::Duration;
@@ -10,6 +9,7 @@ use reqwest::Method;
 use tokio::sync::mpsc::Sender;
 use tokio::time::{Instant, sleep, timeout};
 
+use super::position::Position;
 use super::wire::{self, RunStatus};
 use super::{ApiError, Cloud, READ_TIMEOUT, sse};
 use crate::cursor::last_message::LastMessage;
@@ -81,7 +81,7 @@ impl Follower<'_> {
         loop {
             let mut pause = (FIRST_PAUSE * fruitless_tries.saturating_sub(STREAM_TRIES).max(1)).min(LONGEST_PAUSE);
             if has_stream {
-                let seen_before = self.position.seen.len();
+                let seen_before = self.position.events_seen();
                 match self.read_stream().await {
                     StreamEnd::Result(run) => return Ok(run),
                     StreamEnd::Unusable(why) => {
@@ -90,7 +90,7 @@ impl Follower<'_> {
                     }
                     StreamEnd::Broken(error) => {
                         self.emit(Event::Retry(format!("reading the stream: {error}"))).await;
-                        if self.position.seen.len() > seen_before {
+                        if self.position.events_seen() > seen_before {
                             fruitless_tries = 0;
                             continue;
                         }
@@ -131,12 +131,11 @@ impl Follower<'_> {
             Err(error) if error.is_gone() => return StreamEnd::Unusable("the stream has expired".to_owned()),
             Err(error) => {
                 if error.is("invalid_last_event_id") {
-                    self.position.resume_after = None;
+                    self.position.rewind();
                 }
                 return StreamEnd::Broken(error);
             }
         };
-        self.position.last_passed = (self.position.resume_after.clone().unwrap_or_default(), 0);
         let mut frames = pin!(sse::events(response, self.largest_frame));
         loop {
             let step = match frames.next().await {
@@ -150,9 +149,9 @@ impl Follower<'_> {
         }
     }
 
-    async fn connect(&self) -> Result<reqwest::Response, ApiError> {
+    async fn connect(&mut self) -> Result<reqwest::Response, ApiError> {
         let mut request = self.cloud.request(Method::GET, &self.path).await?.header("accept", "text/event-stream");
-        if let Some(id) = &self.position.resume_after {
+        if let Some(id) = self.position.reconnect() {
             request = request.header("last-event-id", id);
         }
         let answered = timeout(READ_TIMEOUT * 3, self.cloud.send(request)).await;
@@ -191,7 +190,7 @@ impl Follower<'_> {
             // Going on would leave a hole in the text.
             return Break(StreamEnd::Unusable(format!("a `{}` event is unreadable", frame.event)));
         };
-        if self.position.advance(frame.event, frame.id) {
+        if self.position.advance(&event, frame.id) {
             self.emit(event).await;
         }
         Continue(())
@@ -228,34 +227,5 @@ fn usage_in(update: &str) -> Option<Event> {
         "model-call-completed" => Some(Event::Context(usage)),
         "turn-ended" => Some(Event::Usage(usage)),
         _ => None,
-    }
-}
-
-/// How far into the run's events we are.
-#[derive(Default)]
-struct Position {
-    /// Name and id together, as different events share an id.
-    seen: HashSet<(String, String)>,
-    latest_id: Option<String>,
-    /// One id behind, since more events may be due under the latest.
-    resume_after: Option<String>,
-    /// On this connection: the last id, and how many events without one have come since.
-    last_passed: (String, usize),
-}
-
-impl Position {
-    /// Whether the event is new.
-    fn advance(&mut self, name: String, id: String) -> bool {
-        let (last_id, count) = &mut self.last_passed;
-        if id.is_empty() {
-            *count += 1;
-            return self.seen.insert((name, format!("{last_id}\0{count}")));
-        }
-        self.last_passed = (id.clone(), 0);
-        let is_new = self.seen.insert((name, id.clone()));
-        if is_new && self.latest_id.as_ref() != Some(&id) {
-            self.resume_after = self.latest_id.replace(id);
-        }
-        is_new
     }
 }

@@ -3,6 +3,7 @@
 mod create;
 mod error;
 mod follow;
+mod position;
 mod sse;
 mod wire;
 

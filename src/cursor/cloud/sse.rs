@@ -6,7 +6,7 @@
 use std::io;
 use std::time::Duration;
 
-use bytes::{Bytes, BytesMut};
+use bytes::{Buf, Bytes, BytesMut};
 use eventsource_stream::{Event, Eventsource};
 use futures_util::{Stream, TryStreamExt, stream};
 use tokio_util::codec::{Decoder, FramedRead};
@@ -24,13 +24,15 @@ pub fn events(response: reqwest::Response, largest_frame: usize) -> impl Stream<
         let chunk = chunk.map_err(|error| io::Error::other(error.without_url()))?;
         io::Result::Ok(chunk.map(|chunk| (chunk, response)))
     });
-    let frames = FramedRead::new(StreamReader::new(chunks), Frames { scanned: 0, largest_frame });
+    let frames = FramedRead::new(StreamReader::new(chunks), Frames { scanned: 0, skipped: 0, largest_frame });
     frames.eventsource().map_err(|error| error.to_string())
 }
 
 struct Frames {
     /// How much of the buffer is known to hold no end of frame.
     scanned: usize,
+    /// How much of the current frame was thrown away as it came.
+    skipped: usize,
     largest_frame: usize,
 }
 
@@ -42,13 +44,21 @@ impl Decoder for Frames {
         loop {
             let mut line_ends = memchr::memchr_iter(b'\n', &buffer[self.scanned..]).map(|at| self.scanned + at);
             let Some(end) = line_ends.find(|&at| matches!(buffer[..at], [.., b'\n'] | [.., b'\n', b'\r'])) else {
+                if self.skipped > 0 || is_unread(buffer) {
+                    // The last two bytes may be the start of its end.
+                    let useless = buffer.len().saturating_sub(2);
+                    buffer.advance(useless);
+                    self.skipped += useless;
+                }
                 self.scanned = buffer.len();
-                let too_large = buffer.len() > self.largest_frame;
+                let too_large = self.skipped + buffer.len() > self.largest_frame;
                 return if too_large { Err(io::Error::other("an event is too large")) } else { Ok(None) };
             };
             self.scanned = 0;
-            let frame = buffer.split_to(end + 1).freeze();
-            if !is_unread(&frame) {
+            if std::mem::take(&mut self.skipped) > 0 || is_unread(&buffer[..end]) {
+                buffer.advance(end + 1);
+            } else {
+                let frame = buffer.split_to(end + 1).freeze();
                 // The parser would give a frame without an id that of the frame before.
                 return Ok(Some(if frame.starts_with(b"id:") {
                     frame
@@ -67,7 +77,8 @@ impl Decoder for Frames {
 
 /// Only a shortcut: an update that is written another way is parsed, and ignored then.
 fn is_unread(frame: &[u8]) -> bool {
-    let mut lines = memchr::memchr_iter(b'\n', frame).map(|at| &frame[at + 1..]);
+    let opening = &frame[..frame.len().min(256)];
+    let mut lines = memchr::memchr_iter(b'\n', opening).map(|at| &opening[at + 1..]);
     let kind = lines.find_map(|line| line.strip_prefix(b"data: {\"type\":\""));
     kind.is_some_and(|kind| UNREAD_UPDATES.iter().any(|unread| kind.starts_with(unread)))
 }
