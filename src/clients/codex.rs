@@ -14,6 +14,7 @@ use crate::config::{Compat, Home};
 
 const PROVIDER: &str = "cursor_relay";
 const HIDDEN_VARIABLES: &str = "shell_environment_policy.exclude";
+const RECAPS: &str = "tui.auto_recap";
 const OUR_VARIABLES: &str = "CURSOR_*";
 /// Followed by the model that we wrote, to tell a later choice of the user's from ours.
 const MODEL_COMMENT: &str = "# cursor-relay's default:";
@@ -88,6 +89,9 @@ impl Codex {
             }
             if file.text("web_search") == Some("disabled") {
                 file.remove("web_search");
+            }
+            if file.get(RECAPS).and_then(Item::as_bool) == Some(false) {
+                file.remove(RECAPS);
             }
             for path in ["model", "model_provider", "features.unbounded_connection_retries", &provider("")] {
                 file.remove(path.trim_end_matches('.'));
@@ -167,12 +171,8 @@ impl Profile<'_> {
             file.set("model", Value::from(self.model).decorated(" ", comment))?;
         }
         file.set("model_provider", PROVIDER)?;
-        if file.get("web_search").is_none() {
-            file.set("web_search", "disabled")?;
-        }
-        if file.get(&provider("name")).is_none() {
-            file.set(&provider("name"), "Cursor Relay")?;
-        }
+        file.set_default("web_search", "disabled")?;
+        file.set_default(&provider("name"), "Cursor Relay")?;
         file.set(&provider("base_url"), self.base_url())?;
         file.set(&provider("wire_api"), "responses")?;
         file.set(&provider("model_catalog_url"), self.base_url() + "/models")?;
@@ -188,6 +188,8 @@ impl Profile<'_> {
         file.set(&provider("auth.args"), Value::from_iter(args))?;
         // Else Codex waits for ever while the gateway is not running.
         file.set("features.unbounded_connection_retries", false)?;
+        // Else Codex starts a billed run whenever its terminal is left alone for a while.
+        file.set_default(RECAPS, false)?;
 
         let mut hidden = file.texts(HIDDEN_VARIABLES);
         for pattern in inherited_hidden.into_iter().chain([OUR_VARIABLES.to_owned()]) {

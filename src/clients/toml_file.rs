@@ -89,6 +89,11 @@ impl TomlFile {
         Ok(())
     }
 
+    /// Leaves a value that is there, as it is the user's choice.
+    pub fn set_default(&mut self, path: &str, value: impl Into<Value>) -> Result<()> {
+        if self.get(path).is_none() { self.set(path, value) } else { Ok(()) }
+    }
+
     /// Also removes the tables that this leaves empty. Comments above it move to the end of the file.
     pub fn remove(&mut self, path: &str) {
         let (parents, key) = path.rsplit_once('.').unwrap_or(("", path));

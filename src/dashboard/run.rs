@@ -23,6 +23,7 @@ use crate::store::{EventFilter, Kind, Part, Run, RunEvent};
 use crate::{responses, text};
 
 const MOST_FILES_SHOWN: usize = 300;
+const MOST_FILES_UNFOLDED: usize = 3;
 const LONGEST_SHOWN: usize = 100_000;
 const MOST_EARLIER_ITEMS: usize = 200;
 /// A shell takes no longer command.

@@ -215,7 +215,10 @@ impl Turn {
                 text::join(paths.iter().map(|path| evidence::shown(&self.root, path)), ", "),
                 self.judge_write(paths, &tool, finished),
             ),
-            Action::Shell { command, exit_code: Some(code), .. } => (format!("{command} (exit {code})"), Ok(())),
+            // A 0 proves nothing: it is also given for a failed check, and for a command moved to the background.
+            Action::Shell { command, exit_code: Some(code), .. } if *code != 0 => {
+                (format!("{command} (exit {code})"), Ok(()))
+            }
             Action::Shell { command: subject, .. } | Action::Look(subject) => (subject.clone(), Ok(())),
             Action::Unknown => (String::new(), Ok(())),
         };

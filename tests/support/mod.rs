@@ -5,6 +5,7 @@ pub mod bridge;
 pub mod chat;
 pub mod cloud;
 pub mod gateway;
+pub mod hosts;
 pub mod mcp;
 pub mod process;
 pub mod sandbox;
