@@ -53,10 +53,12 @@ async fn usage(State(relay): State<Arc<Relay>>, Query(query): Query<UsageQuery>)
         row[key] = label.into();
         row
     };
+    let days = report.days.iter().map(|(date, totals)| labelled("date", date.to_string(), totals));
+    let models = report.models.iter().map(|(model, totals)| labelled("model", model.clone(), totals));
     Ok(Json(json!({
         "total": report.total,
-        "days": report.days.iter().map(|(date, totals)| labelled("date", date.to_string(), totals)).collect::<Vec<_>>(),
-        "models": report.models.iter().map(|(model, totals)| labelled("model", model.clone(), totals)).collect::<Vec<_>>(),
+        "days": days.collect::<Value>(),
+        "models": models.collect::<Value>(),
         "first_token": report.first_token,
     })))
 }

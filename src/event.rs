@@ -33,6 +33,14 @@ pub enum Event {
     Ended(Outcome),
 }
 
+impl Event {
+    /// A channel that closes early still gives an end: the task behind it has died.
+    pub fn or_lost(received: Option<Self>) -> Self {
+        let lost = || Code::Interrupted.because("The run was lost inside cursor-relay.");
+        received.unwrap_or_else(|| Self::Ended(Outcome::Failed(lost())))
+    }
+}
+
 #[derive(Debug, Clone, PartialEq)]
 pub enum Outcome {
     Completed,
@@ -52,7 +60,7 @@ impl From<Failure> for Outcome {
 }
 
 /// A call of one of the client's tools.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct ToolCall {
     pub call_id: String,
     pub namespace: Option<String>,

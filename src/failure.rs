@@ -130,10 +130,12 @@ impl Code {
             }
             Self::ToolBridgeUnavailable => "Run `uv tool install cursor-sdk`, and use the compat mode `tools`.",
             Self::BridgeUnavailable => {
-                "Install the current one with `uv tool install cursor-sdk` (or pipx), or name it in CURSOR_SDK_BRIDGE_BIN."
+                "Install the current one with `uv tool install cursor-sdk` (or pipx), or name it in \
+                 CURSOR_SDK_BRIDGE_BIN."
             }
             Self::ToolRestrictionIgnored => {
-                "Check your files, then use CURSOR_BACKEND=cloud until `cursor-relay doctor --live --backend local` passes."
+                "Check your files, then use CURSOR_BACKEND=cloud until `cursor-relay doctor --live --backend local` \
+                 passes."
             }
             Self::CursorForbidden => {
                 "The account needs a paid plan, storage allowed and Cloud Agents enabled. Check Cursor's dashboard."
@@ -156,7 +158,8 @@ impl Code {
             Self::ScopeRejected => "Give the absolute path of a project folder, and paths that lie inside it.",
             Self::ScopeConflict => "Wait for the other job or cancel it, or give `allowed_files` that do not overlap.",
             Self::ScopeViolation | Self::ReadOnlyViolation => {
-                "Nothing was reverted. Review the changed files, and ask the user before `cursor-relay undo` with the id."
+                "Nothing was reverted. Review the changed files, and ask the user before `cursor-relay undo` with \
+                 the id."
             }
             Self::SandboxUnavailable => {
                 "To let its commands run unconfined, the user can set CURSOR_RELAY_SANDBOX=off in the home .env file."
@@ -173,7 +176,8 @@ impl Code {
             Self::UnknownRequest => "cursor_wait lists the requests that are pending.",
             Self::ProtocolError => "Call cursor_wait until the turn has ended, or cursor_cancel.",
             Self::CliUnavailable => {
-                "Install or update Cursor's CLI (https://cursor.com/cli), or name it in CURSOR_AGENT_COMMAND. The fake backend has no sessions."
+                "Install or update Cursor's CLI (https://cursor.com/cli), or name it in CURSOR_AGENT_COMMAND. The \
+                 fake backend has no sessions."
             }
             Self::CliSignedOut => "Run `cursor-agent login`, or put CURSOR_API_KEY in the home .env file.",
             Self::CliFailed | Self::ModeTimeout => {

@@ -129,7 +129,10 @@ mod tests {
     proptest! {
         #![proptest_config(crate::seeded())]
         #[test]
-        fn a_stream_loses_its_secrets_and_nothing_else(text in "(key_0123456|key_0123|key|é| ){0,8}", size in 1..14usize) {
+        fn a_stream_loses_its_secrets_and_nothing_else(
+            text in "(key_0123456|key_0123|key|é| ){0,8}",
+            size in 1..14usize,
+        ) {
             let mut stream = StreamRedactor::new(redactor("key_0123456"));
             let characters: Vec<char> = text.chars().collect();
             let shown: String = characters.chunks(size).map(|piece| stream.push(piece.iter().collect())).collect();

@@ -62,8 +62,13 @@ impl Check {
 
 /// Asks Cursor afresh, and starts no run. `port` is where the gateway listens, or would.
 pub async fn set_up(relay: &Relay, port: u16) -> Vec<Check> {
-    let (key, catalogue, [bridge, sandbox], cli) =
-        tokio::join!(cursor_key(relay), catalogue(relay), bridge(&relay.settings), acp::inspect(&relay.settings));
+    let (key, catalogue, [bridge, sandbox], cli, profile) = tokio::join!(
+        cursor_key(relay),
+        catalogue(relay),
+        bridge(&relay.settings),
+        acp::inspect(&relay.settings),
+        codex_profile(relay, port),
+    );
     let default_model = match catalogue.verdict {
         Verdict::Ok => Check::required("Default model", default_models(relay).await),
         _ => Check::failed("Default model", "It cannot be checked without the catalogue.", "Fix the checks above."),
@@ -79,7 +84,7 @@ pub async fn set_up(relay: &Relay, port: u16) -> Vec<Check> {
         Check::optional("Cursor's CLI", cli.map(|version| format!("Version {version}. Sessions use it."))),
         program_on_path(),
         other_folders(&relay.settings),
-        codex_profile(relay, port).await,
+        profile,
         mcp_server(),
     ]
 }

@@ -4,7 +4,7 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::Result;
-use clap::Args;
+use clap::{Args, value_parser};
 use rmcp::ServiceExt;
 use tokio::io::AsyncWriteExt;
 
@@ -24,7 +24,7 @@ pub struct Mcp {
     #[arg(long, default_value = "worker")]
     tools: ToolSet,
     /// How long a call may block before it hands back a job id. Keep it under the host's tool timeout
-    #[arg(long, default_value_t = 50, value_name = "SECONDS", value_parser = clap::value_parser!(u64).range(0..=86_400))]
+    #[arg(long, default_value_t = 50, value_name = "SECONDS", value_parser = value_parser!(u64).range(0..=86_400))]
     max_wait: u64,
 }
 

@@ -2,14 +2,17 @@
 
 pub mod claude;
 pub mod codex;
+mod file_change;
 mod toml_file;
 
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 
+pub use file_change::FileChange;
+
 use crate::config::{BackendChoice, Home, Settings, ToolSet};
-use crate::{files, private, supervisor};
+use crate::supervisor;
 
 const SERVER_NAME: &str = "cursor-relay";
 const TOOL_TIMEOUT_SECONDS: i64 = 1200;
@@ -54,34 +57,6 @@ pub const SESSION_PLUGIN: &str = "cursor-subagent";
 /// Both clients write a plugin's id as `name@marketplace`.
 fn plugin_name(id: &str) -> String {
     id.split('@').next().unwrap_or(id).to_owned()
-}
-
-/// What a file holds, and what it should. `None` is no file.
-pub struct FileChange {
-    pub path: PathBuf,
-    pub before: Option<String>,
-    pub after: Option<String>,
-}
-
-impl FileChange {
-    /// Starts as no change.
-    fn read(path: PathBuf) -> Result<Self> {
-        let before = files::read_text(&path).with_context(|| format!("cannot read {}", path.display()))?;
-        Ok(Self { after: before.clone(), before, path })
-    }
-
-    pub fn is_needed(&self) -> bool {
-        self.before != self.after
-    }
-
-    pub fn apply(&self) -> Result<()> {
-        let written = match &self.after {
-            _ if !self.is_needed() => Ok(()),
-            Some(text) => private::replace(&self.path, text),
-            None => std::fs::remove_file(&self.path),
-        };
-        written.with_context(|| format!("cannot write {}", self.path.display()))
-    }
 }
 
 /// How a client starts one of our commands, from any folder and with none of our variables.

@@ -1,4 +1,4 @@
-//! The reply as its client gets it: without our secrets, cut at the output limit, and held back while it may not be JSON.
+//! The reply as its client gets it: redacted, cut at the output limit, and held back while it may not be JSON.
 
 use tokio::sync::mpsc::{self, OwnedPermit};
 

@@ -6,7 +6,7 @@
 use blake3::{Hash, Hasher};
 use serde_json::Value;
 
-use super::request::Prepared;
+use super::prepare::Prepared;
 use super::{Format, Item, Role, ToolInput};
 use crate::content::Image;
 

@@ -7,6 +7,7 @@ mod fingerprint;
 mod format;
 mod item;
 mod parked;
+mod prepare;
 mod prompt;
 mod request;
 mod tools;

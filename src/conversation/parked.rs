@@ -244,7 +244,8 @@ mod tests {
                     let outputs: Vec<_> = awaited.iter().map(|id| output(id)).collect();
                     prop_assert!(outputs.is_empty() || items[position.length..] == outputs);
                 }
-                prop_assert!(number != 1 || which != 0 || !is_plain || conversations.len() > 1 || claim.parked.is_some());
+                let plainly_goes_on = number == 1 && is_plain && conversations.len() == 1;
+                prop_assert!(!plainly_goes_on || claim.parked.is_some());
 
                 match reply % 3 {
                     0 => items.extend([call(&format!("a{number}")), call(&format!("b{number}"))]),

@@ -85,7 +85,11 @@ impl Toolbox {
                     let grammar = grammar.as_ref().map(|grammar| format!(" It must follow this grammar:\n{grammar}"));
                     let description =
                         format!("The tool's whole raw input, as one string.{}", grammar.unwrap_or_default());
-                    json!({"type": "object", "properties": {"input": {"type": "string", "description": description}}, "required": ["input"]})
+                    json!({
+                        "type": "object",
+                        "properties": {"input": {"type": "string", "description": description}},
+                        "required": ["input"],
+                    })
                 }
             };
             CustomTool { name: name.clone(), description: tool.description.clone(), schema }
@@ -196,8 +200,7 @@ mod tests {
             let toolbox = Toolbox::new(names.iter().cloned().map(tool).collect());
             let restore = |declared: CustomTool| {
                 assert!(is_valid(&declared.name));
-                let call = ToolCall { call_id: "c".into(), namespace: None, name: declared.name, arguments: "{}".into(), freeform: false };
-                let call = toolbox.restore(call);
+                let call = toolbox.restore(ToolCall { name: declared.name, ..ToolCall::default() });
                 (call.namespace, call.name)
             };
             prop_assert_eq!(names, toolbox.declarations().into_iter().map(restore).collect());

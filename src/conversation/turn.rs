@@ -9,8 +9,8 @@ use super::answer::Answer;
 use super::context::Gauge;
 use super::fingerprint::{self, Trail};
 use super::parked::{self, Claim, Claimant, Parked};
+use super::prepare::Prepared;
 use super::prompt::{Mark, Script};
-use super::request::Prepared;
 use super::upstream::{Launch, Session, Upstream};
 use super::{Conversations, Item, Reply, Role};
 use crate::backend::Backend;
@@ -18,7 +18,7 @@ use crate::clock;
 use crate::cursor::Prompt;
 use crate::cursor::local::{AgentOptions, Rights, ToolOutput};
 use crate::event::{Event, Outcome, ToolCall, Usage};
-use crate::failure::{Code, Result};
+use crate::failure::Result;
 use crate::runs::{Attempt, LiveRun, NewRun, Slot};
 use crate::store::{Continuation, Details, Kind, Level, Part};
 use crate::text;
@@ -221,9 +221,7 @@ impl Turn {
                     self.live.save_progress().await;
                     continue;
                 }
-                event = upstream.events.recv() => {
-                    Some(event.ok_or_else(|| Code::CursorError.because("The run ended without an outcome."))?)
-                }
+                event = upstream.events.recv() => Some(Event::or_lost(event)),
             };
             // A burst is passed on whole, without a look at the other branches between its events.
             while let Some(event) = first.take().or_else(|| upstream.events.try_recv().ok()) {

@@ -22,7 +22,8 @@ impl Bounds {
         Self::Within { scope, trespasses: BTreeSet::new() }
     }
 
-    /// A tool has named this absolute path. An edit that a rule denied is reported as completed too, hence `has_changed_it`.
+    /// A tool has named this absolute path.
+    /// An edit that a rule denied is reported as completed too, hence `has_changed_it`.
     pub fn judge_write(&mut self, root: &Path, path: &Path, has_changed_it: bool) -> Result<()> {
         let shown = evidence::shown(root, path);
         match self {

@@ -204,7 +204,9 @@ mod tests {
     proptest! {
         #![proptest_config(crate::seeded())]
         #[test]
-        fn a_shared_path_is_never_missed(entries in prop::array::uniform2(r"((a|b|ab|\*|\*\*|a\*|\*b|\?|\[ab\]|\{a,b/a\})/){1,3}")) {
+        fn a_shared_path_is_never_missed(
+            entries in prop::array::uniform2(r"((a|b|ab|\*|\*\*|a\*|\*b|\?|\[ab\]|\{a,b/a\})/){1,3}"),
+        ) {
             let [a, b] = entries.map(|entry| scope(&entry));
             let mut paths = vec![PathBuf::from("/no/project")];
             for _ in 0..4 {

@@ -139,7 +139,7 @@ impl Turn {
                 biased;
                 why = self.live.stop.requested() => return Err(why),
                 _ = saves.tick() => self.save_progress().await,
-                event = events.recv() => match event.ok_or_else(|| Code::CursorError.because("The run ended without an outcome."))? {
+                event = events.recv() => match Event::or_lost(event) {
                     Event::Ended(outcome) => return Ok(outcome),
                     event => self.take(event)?,
                 },

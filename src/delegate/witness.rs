@@ -106,7 +106,8 @@ impl Witness {
         Ok(tally.findings)
     }
 
-    /// Whether it may have been born during the turn, and when it was last written. For one that is gone, its folder tells.
+    /// Whether it may have been born during the turn, and when it was last written.
+    /// For one that is gone, its folder tells.
     fn times_of(&self, path: &Path) -> (bool, SystemTime) {
         let Some(metadata) = path.ancestors().find_map(|nearest| nearest.symlink_metadata().ok()) else {
             return (true, self.began);

@@ -49,7 +49,8 @@ pub fn tools() -> Vec<Tool> {
         Tool::new(
             "cursor_answer_permission",
             Effect::Acts,
-            "Allow or reject a pending action, once. Ask the user first if it is destructive, external, uses credentials or is out of scope.",
+            "Allow or reject a pending action, once. Ask the user first if it is destructive, external, uses \
+             credentials or is out of scope.",
             answer_permission,
         ),
         Tool::new(

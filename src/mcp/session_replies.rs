@@ -15,8 +15,8 @@ pub const PAGE_BYTES: usize = 8000;
 /// A person has to see all of what they approve.
 const REQUEST_BYTES: usize = 64_000;
 
-const NO_SANDBOX: &str = "There is no sandbox. An approved command runs as the user, with the network, all their files, \
-    and an environment that holds the Cursor key if one is set.";
+const NO_SANDBOX: &str = "There is no sandbox. An approved command runs as the user, with the network, all their \
+    files, and an environment that holds the Cursor key if one is set.";
 
 fn display(whole: &str, most_bytes: usize) -> Value {
     json!({"text": text::head(whole, most_bytes), "truncated": whole.len() > most_bytes})
@@ -89,7 +89,12 @@ fn pending(Question { id, title, about }: &Question) -> Value {
     let mut context = match about {
         About::Plan { body } => json!({"body": show(body)}),
         About::Permission { tool_kind, reason, locations } => {
-            json!({"tool_kind": tool_kind, "reason": show(reason), "choices": ["allow-once", "reject-once"], "locations": locations})
+            json!({
+                "tool_kind": tool_kind,
+                "reason": show(reason),
+                "choices": ["allow-once", "reject-once"],
+                "locations": locations,
+            })
         }
         About::Choices(questions) => {
             let question = |Choices { id, prompt, options, allow_multiple }: &Choices| {
@@ -111,7 +116,11 @@ pub async fn status(call: &Call, session: &Session) -> Result<Reply> {
         let record = call.relay.delegation.session_turn(&session.id, &turn_id).await;
         let waiting = call.relay.delegation.progress(&turn_id).unwrap_or_default().pending;
         // The user may have deleted it from the history.
-        let fields = json!({"turn_id": turn_id, "turn_status": record.ok().map(|record| turn_status(call, &record)), "pending": waiting.iter().map(pending).collect::<Value>()});
+        let fields = json!({
+            "turn_id": turn_id,
+            "turn_status": record.ok().map(|record| turn_status(call, &record)),
+            "pending": waiting.iter().map(pending).collect::<Value>(),
+        });
         Ok(Reply::default().with_any(fields).into_value())
     };
     let reply = Reply::default().with(json!({
@@ -152,6 +161,6 @@ fn with_settings(reply: Reply, session: &Session) -> Reply {
         "model": model.map(|model| &model.id),
         "effort": model.and_then(|model| model.effort()),
         "fast": model.map(|model| model.is_fast()),
-        "optimize_for": model.and_then(|model| model.params.iter().find(|param| param.id == "optimize_for")).map(|param| &param.value),
+        "optimize_for": model.and_then(|model| model.param("optimize_for")),
     }))
 }

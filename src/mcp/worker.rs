@@ -27,7 +27,8 @@ pub fn tools() -> Vec<Tool> {
         Tool::new(
             "cursor_execute",
             Effect::Acts,
-            "Run a bounded task on Cursor and wait. Returns a summary, the changed files and the checks' outcomes, or `running` with a job_id.",
+            "Run a bounded task on Cursor and wait. Returns a summary, the changed files and the checks' outcomes, \
+             or `running` with a job_id.",
             execute,
         ),
         Tool::new(
@@ -171,7 +172,12 @@ fn describe(call: &Call, record: &Record, paging: Option<&ResultQuery>) -> Resul
     if status == JobStatus::Running {
         let progress = call.relay.delegation.progress(&run.id).unwrap_or_default();
         let next = "It goes on. Wait for it with cursor_status and wait_seconds.";
-        return Ok(reply.with_any(json!({"duration_ms": duration_ms, "actions": progress.actions, "last_action": progress.last_action, "next": next})));
+        return Ok(reply.with_any(json!({
+            "duration_ms": duration_ms,
+            "actions": progress.actions,
+            "last_action": progress.last_action,
+            "next": next,
+        })));
     }
 
     let (offset, files_offset) = paging.map_or((None, None), |query| (query.offset, query.files_offset));
@@ -184,7 +190,12 @@ fn describe(call: &Call, record: &Record, paging: Option<&ResultQuery>) -> Resul
         .skip(files_offset.unwrap_or(0))
         .take(MOST_OUT_OF_SCOPE);
     let usage = record.usage.map(|usage| {
-        json!({"input_tokens": usage.input_tokens, "cached_tokens": usage.cached_tokens, "output_tokens": usage.output_tokens, "estimated": usage.estimated})
+        json!({
+            "input_tokens": usage.input_tokens,
+            "cached_tokens": usage.cached_tokens,
+            "output_tokens": usage.output_tokens,
+            "estimated": usage.estimated,
+        })
     });
     let unknown_changes =
         evidence.is_none().then_some(["Its process ended first, so its changes are not known. Look at the files."]);
@@ -221,7 +232,12 @@ async fn models(call: Call, ModelsQuery { cwd }: ModelsQuery) -> Result<Reply> {
     };
     let subagent = |Subagent { definition, .. }| {
         let description = text::excerpt(&definition.description, 400);
-        let fields = json!({"name": definition.name, "description": description, "readonly": definition.readonly, "error": definition.error});
+        let fields = json!({
+            "name": definition.name,
+            "description": description,
+            "readonly": definition.readonly,
+            "error": definition.error,
+        });
         Reply::default().with_any(fields).into_value()
     };
     Ok(Reply::default().with(json!({

@@ -50,6 +50,10 @@ pub struct Model {
 }
 
 impl Model {
+    pub fn param(&self, id: &str) -> Option<&str> {
+        Some(&self.params.iter().find(|param| param.id == id)?.value)
+    }
+
     pub fn effort(&self) -> Option<Effort> {
         Effort::among(&self.params)
     }
@@ -60,10 +64,9 @@ impl Model {
 
     /// How many tokens a client can fill, once Cursor's own prompt is in.
     pub fn context_window(&self) -> i64 {
-        let stated = self.params.iter().find(|param| param.id == "context").and_then(|param| {
-            let value = param.value.to_ascii_lowercase();
-            value.replace('k', "000").replace('m', "000000").parse::<i64>().ok()
-        });
+        let stated = self
+            .param("context")
+            .and_then(|size| size.to_ascii_lowercase().replace('k', "000").replace('m', "000000").parse::<i64>().ok());
         let tokens = stated.filter(|tokens| *tokens > HARNESS_TOKENS);
         tokens.unwrap_or(ASSUMED_CONTEXT_TOKENS) - HARNESS_TOKENS
     }

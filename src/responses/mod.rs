@@ -65,7 +65,7 @@ async fn begin(relay: &Relay, headers: &HeaderMap, body: Bytes) -> Result<(Draft
 
 async fn fold(mut draft: Draft, mut events: Receiver<Event>) -> Result<Response> {
     while !draft.has_ended() {
-        draft.apply(&stream::or_lost(events.recv().await));
+        draft.apply(&Event::or_lost(events.recv().await));
     }
     match draft.failure() {
         Some(failure) => Err(failure.clone()),

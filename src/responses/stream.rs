@@ -13,7 +13,7 @@ use tokio::time::timeout;
 use super::events::Machine;
 use super::object::Draft;
 use crate::event::{Event, Outcome};
-use crate::failure::{Code, Result};
+use crate::failure::Result;
 
 /// The headers wait this long for the first sign of life, so that an early failure gets its true status.
 const HOLD_HEADERS: Duration = Duration::from_secs(4);
@@ -25,7 +25,7 @@ pub async fn respond(draft: Draft, mut events: Receiver<Event>) -> Result<Respon
     let mut machine = Machine::start(draft);
     let first_sign = async {
         loop {
-            match or_lost(events.recv().await) {
+            match Event::or_lost(events.recv().await) {
                 Event::Ended(Outcome::Failed(failure) | Outcome::Cancelled(failure)) => return Err(failure),
                 usage @ Event::Context(_) => machine.advance(usage),
                 sign => return Ok(sign),
@@ -47,17 +47,10 @@ pub async fn respond(draft: Draft, mut events: Receiver<Event>) -> Result<Respon
                 return None;
             }
             match timeout(KEEP_ALIVE, events.recv()).await {
-                Ok(event) => machine.advance(or_lost(event)),
+                Ok(event) => machine.advance(Event::or_lost(event)),
                 Err(_) => machine.keep_alive(),
             }
         }
     });
     Ok(([(header::CONTENT_TYPE, "text/event-stream")], Body::from_stream(chunks)).into_response())
-}
-
-/// A response ends in a terminal event even if the task behind it has died.
-pub fn or_lost(event: Option<Event>) -> Event {
-    event.unwrap_or_else(|| {
-        Event::Ended(Outcome::Failed(Code::Interrupted.because("The run was lost inside the gateway.")))
-    })
 }

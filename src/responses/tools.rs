@@ -111,6 +111,14 @@ pub fn may_call(choice: Option<&Value>, compat: Compat, tools: &[Tool]) -> Resul
 /// Open Responses allows only function tools in a response.
 pub fn echo(wire_tools: &[WireTool]) -> Value {
     let functions = wire_tools.iter().filter(|tool| tool.kind == "function");
-    let echo = |tool: &WireTool| json!({"type": "function", "name": tool.name, "description": tool.description, "parameters": tool.parameters, "strict": tool.strict});
+    let echo = |tool: &WireTool| {
+        json!({
+            "type": "function",
+            "name": tool.name,
+            "description": tool.description,
+            "parameters": tool.parameters,
+            "strict": tool.strict,
+        })
+    };
     functions.map(echo).collect()
 }

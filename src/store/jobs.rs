@@ -21,7 +21,8 @@ pub struct WorkerAgent {
 impl Batch {
     pub fn assign_agent(&mut self, agent: &WorkerAgent, owner: &str, upstream_run_id: &str) -> &mut Self {
         self.sql(
-            "INSERT OR REPLACE INTO agents (id, backend, owner, created_at, upstream_run_id, workspace, profile, latest_job)
+            "INSERT OR REPLACE INTO agents
+             (id, backend, owner, created_at, upstream_run_id, workspace, profile, latest_job)
              VALUES (?, 'local', ?, ?, ?, ?, ?, ?);",
         );
         self.bind(&agent.id).bind(owner).bind(clock::now()).bind(upstream_run_id);
@@ -42,7 +43,8 @@ impl Batch {
         });
         self.sql(
             "DELETE FROM originals WHERE run_seq <= (
-                SELECT max(run_seq) FROM (SELECT run_seq, sum(length(content)) OVER (ORDER BY run_seq DESC) AS kept FROM originals)
+                SELECT max(run_seq)
+                FROM (SELECT run_seq, sum(length(content)) OVER (ORDER BY run_seq DESC) AS kept FROM originals)
                 WHERE kept > ?);",
         );
         self.bind(ORIGINALS_BYTES)

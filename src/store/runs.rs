@@ -173,7 +173,8 @@ pub(super) const SELECT_RUNS: &str = "
 impl Batch {
     pub fn insert_run(&mut self, run: &Run, owner: &str) -> &mut Self {
         self.sql(
-            "INSERT INTO runs (id, kind, backend, model, status, owner, conversation, title, created_at, admitted_at, details)
+            "INSERT INTO runs
+             (id, kind, backend, model, status, owner, conversation, title, created_at, admitted_at, details)
              VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?);",
         );
         self.bind(&run.id).bind(run.kind).bind(run.backend).bind(&run.model).bind(run.status).bind(owner);

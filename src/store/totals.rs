@@ -78,7 +78,8 @@ impl Store {
                     sum(runs), sum(failed_runs), sum(input_tokens), sum(cached_tokens), sum(output_tokens),
                     json(iif(sum(estimated_runs), 'true', 'false')),
                     iif(sum(costed_runs), sum(cost_cents), NULL), iif(sum(costed_runs), sum(charged_cents), NULL))
-                FROM totals WHERE is_fake = ? AND model = used.model AND bucket >= start AND bucket < end HAVING count(*) > 0
+                FROM totals WHERE is_fake = ? AND model = used.model AND bucket >= start AND bucket < end
+                HAVING count(*) > 0
             ) FROM used_models used CROSS JOIN days";
         let cells: Vec<(u16, String, Option<Json<Totals>>)> =
             sqlx::query_as(sql).bind(Json(buckets)).bind(is_fake).fetch_all(&self.readers).await?;

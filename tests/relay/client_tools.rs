@@ -15,7 +15,10 @@ async fn every_kind_of_tool_and_output_makes_the_round_trip() {
         {"type": "function", "name": "run", "parameters": schema},
         {"type": "namespace", "name": "mcp__x", "description": "About x.", "tools": [{"type": "function", "name": "run"}]},
     ]);
-    let patch_tool = json!({"type": "additional_tools", "tools": [{"type": "custom", "name": "patch", "format": {"definition": "start: x"}}]});
+    let patch_tool = json!({
+        "type": "additional_tools",
+        "tools": [{"type": "custom", "name": "patch", "format": {"definition": "start: x"}}],
+    });
     sandbox.agent_does(json!([
         {"say": "Working."},
         {"calls": [

@@ -195,7 +195,10 @@ async fn the_wire_gets_the_context_and_the_store_the_bill() {
     }
     assert_eq!(gateway.runs().await[0]["cursor_tools"], json!(["read_file"]));
 
-    let per_call = json!({"type": "model-call-completed", "usage": {"inputTokens": 900, "outputTokens": 5, "cacheReadTokens": 800}});
+    let per_call = json!({
+        "type": "model-call-completed",
+        "usage": {"inputTokens": 900, "outputTokens": 5, "cacheReadTokens": 800},
+    });
     sandbox.cloud.play(wordy().then(Step::Update(per_call)));
     assert_eq!(gateway.ask("x").await.ok()["usage"]["total_tokens"], 905);
 }

@@ -54,7 +54,11 @@ async fn a_turn_gives_its_text_and_its_changed_files() {
 #[tokio::test]
 async fn the_cli_gets_a_private_configuration_and_the_key_only_by_environment() {
     let (sandbox, mut mcp) = sessions().await;
-    let users = json!({"model": "mine", "approvalMode": "unrestricted", "permissions": {"allow": ["Shell(git)"], "deny": ["Shell(rm)"]}});
+    let users = json!({
+        "model": "mine",
+        "approvalMode": "unrestricted",
+        "permissions": {"allow": ["Shell(git)"], "deny": ["Shell(rm)"]},
+    });
     sandbox.write("home/.cursor/cli-config.json", users.to_string());
     let started =
         mcp.call("cursor_start_session", json!({"cwd": mcp.project, "mode": "agent", "plugin_dirs": ["/p"]})).await;
@@ -126,7 +130,10 @@ async fn plans_and_questions_are_answered() {
     let (_sandbox, mut mcp) = sessions().await;
     let questions =
         json!([{"id": "q", "prompt": "Which?", "options": [{"id": "a", "label": "A"}, {"id": "b", "label": "B"}]}]);
-    let disguised = json!({"toolCall": {"title": "Which?"}, "options": [{"optionId": "a", "kind": "allow_once"}, {"optionId": "b", "kind": "allow_once"}, {"optionId": "__ask_question_skip__"}]});
+    let disguised = json!({
+        "toolCall": {"title": "Which?"},
+        "options": [{"optionId": "a", "kind": "allow_once"}, {"optionId": "b", "kind": "allow_once"}, {"optionId": "__ask_question_skip__"}],
+    });
     let steps = json!([
         {"ask": "cursor/create_plan", "params": {"name": "Fix", "plan": "# The plan"}},
         {"ask": "cursor/ask_question", "params": {"questions": questions}},
@@ -262,7 +269,11 @@ async fn a_session_is_resumed_after_our_restart_without_its_replay() {
     let (sandbox, mut mcp) = sessions().await;
     let turn = mcp.delegate("ask", json!([{"say": "First"}])).await;
     said(&mut mcp, &turn).await;
-    let resume = json!({"cwd": mcp.project, "mode": "ask", "cursor_session_id": mcp.call("cursor_session_status", session_of(&turn)).await["cursor_session_id"]});
+    let resume = json!({
+        "cwd": mcp.project,
+        "mode": "ask",
+        "cursor_session_id": mcp.call("cursor_session_status", session_of(&turn)).await["cursor_session_id"],
+    });
     mcp.refused("cursor_resume_session", resume.clone(), "conflict").await;
     mcp.process.kill().await.unwrap();
 

@@ -16,7 +16,12 @@ async fn a_job_comes_back_with_evidence() {
         {"say": "Let me look."}, {"edit": "src/a.txt", "text": "one\n2\n3\n"}, {"runChecks": true}, {"say": "Done."},
         {"usage": {"inputTokens": 900, "outputTokens": 40}},
     ]));
-    let task = json!({"allowed_files": ["src"], "checks": ["grep 3 src/a.txt # why"], "constraints": ["Be kind"], "risk": "high"});
+    let task = json!({
+        "allowed_files": ["src"],
+        "checks": ["grep 3 src/a.txt # why"],
+        "constraints": ["Be kind"],
+        "risk": "high",
+    });
     let mut result = mcp.execute(task).await;
     let (id, _) = (result["job_id"].take(), result["duration_ms"].take());
     assert_eq!(

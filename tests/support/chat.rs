@@ -34,7 +34,11 @@ impl Chat {
 
     pub fn add_outputs(&mut self, reply: &Reply) {
         for call in calls(reply) {
-            self.push(json!({"type": "function_call_output", "call_id": call["call_id"], "output": format!("ran {}", call["name"].as_str().unwrap())}));
+            self.push(json!({
+                "type": "function_call_output",
+                "call_id": call["call_id"],
+                "output": format!("ran {}", call["name"].as_str().unwrap()),
+            }));
         }
     }
 

@@ -27,7 +27,11 @@ impl Sandbox {
         let project = self.path("project").display().to_string();
         let mut mcp =
             Mcp { process, project, notifications: Vec::new(), input, output, last_id: 0, early_replies: Vec::new() };
-        let hello = json!({"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": {"name": "test", "version": "1"}});
+        let hello = json!({
+            "protocolVersion": "2025-06-18",
+            "capabilities": {},
+            "clientInfo": {"name": "test", "version": "1"},
+        });
         assert_eq!(mcp.request("initialize", hello).await["result"]["protocolVersion"], "2025-06-18");
         mcp.write(json!({"method": "notifications/initialized"})).await;
         mcp

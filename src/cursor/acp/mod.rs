@@ -2,6 +2,7 @@
 //! since the choice of model is process-wide.
 
 mod config;
+mod incoming;
 mod lines;
 mod options;
 mod prompt;
@@ -24,7 +25,8 @@ use crate::failure::{Code, Failure, Result};
 use crate::redact::Redactor;
 use crate::supervisor::{self, Supervised};
 use crate::text;
-use lines::{Incoming, Output};
+use incoming::Incoming;
+use lines::Output;
 
 const WRITE_PATIENCE: Duration = Duration::from_secs(10);
 

@@ -8,7 +8,7 @@ use serde_json::{Map, Value, json};
 use tokio::sync::mpsc;
 use tokio::time::timeout;
 
-use super::lines::Incoming;
+use super::incoming::Incoming;
 use super::questions::{self, Open};
 use super::{Connection, verdict};
 use crate::cursor::updates::shell_action;
@@ -62,11 +62,11 @@ impl Turn<'_> {
                     }
                 }
                 incoming = self.connection.output.next() => match incoming? {
-                    Incoming::Text { session_id, is_thought, text, may_be_error } if session_id == self.connection.session_id => {
+                    // A sub-agent's words are not the answer.
+                    Incoming::Text { session_id, .. } if session_id != self.connection.session_id => {}
+                    Incoming::Text { text, is_thought, may_be_error, .. } => {
                         self.take_text(text, is_thought, may_be_error).await;
                     }
-                    // A sub-agent's words are not the answer.
-                    Incoming::Text { .. } => {}
                     Incoming::Message(message) => match self.connection.result_of(self.request_id, &message) {
                         Some(result) => return Ok(self.conclude(&result?)),
                         None => self.take_message(message).await?,

@@ -113,6 +113,7 @@ impl Open {
                 Some(json!({"outcome": "answered", "answers": answers.collect::<Value>()}))
             }
         };
-        json!({"id": self.request["id"], "result": outcome.map_or_else(cancelled, |outcome| json!({"outcome": outcome}))})
+        let result = outcome.map_or_else(cancelled, |outcome| json!({"outcome": outcome}));
+        json!({"id": self.request["id"], "result": result})
     }
 }

@@ -82,3 +82,26 @@ fn is_unread(frame: &[u8]) -> bool {
     let kind = lines.find_map(|line| line.strip_prefix(b"data: {\"type\":\""));
     kind.is_some_and(|kind| UNREAD_UPDATES.iter().any(|unread| kind.starts_with(unread)))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_echoed_prompt_is_dropped_as_it_comes_and_takes_no_other_frame_along() {
+        for end in ["\n", "\r\n"] {
+            let echo = format!(r#"id: 1{end}data: {{"type":"user-message-appended","text":"{}"}}"#, "x".repeat(900));
+            let wanted = format!("id: 2{end}data: hi{end}{end}");
+            for size in 1..50 {
+                let mut decoder = Frames { scanned: 0, skipped: 0, largest_frame: 1000 };
+                let (mut buffer, mut frames) = (BytesMut::new(), Vec::new());
+                for chunk in format!("{echo}{end}{end}{wanted}").repeat(2).as_bytes().chunks(size) {
+                    buffer.extend(chunk);
+                    frames.extend(std::iter::from_fn(|| decoder.decode(&mut buffer).unwrap()));
+                    assert!(buffer.len() < 100);
+                }
+                assert_eq!(frames, [wanted.clone(), wanted.clone()]);
+            }
+        }
+    }
+}

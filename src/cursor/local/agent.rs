@@ -147,7 +147,11 @@ impl Agent {
         // No `settingSources`: they would load the repository's hooks and MCP servers, unapproved.
         let local = match &self.options.rights {
             Rights::ClientTools(tools) => {
-                json!({"cwd": [self.bridge.empty_folder.to_string_lossy()], "customTools": tools.iter().map(declare).collect::<Map<_, _>>()})
+                json!({
+                    "cwd": [self.bridge.empty_folder.to_string_lossy()],
+                    "customTools": tools.iter().map(declare).collect::<Map<_,
+                    _>>(),
+                })
             }
             Rights::Read { cwd } => json!({"cwd": [cwd.to_string_lossy()]}),
             Rights::Write { cwd, sandbox } => {

@@ -78,7 +78,7 @@ pub(super) async fn run(
         let news = tokio::select! {
             biased;
             // A run can only be cancelled once its id is known.
-            () = events.closed(), if run.id.is_some() => break Code::Cancelled.because("Nobody is waiting for the run."),
+            () = events.closed(), if run.id.is_some() => break Code::Cancelled.because("Nobody is waiting for it."),
             Some(outputs) = outputs.recv() => News::Outputs(outputs),
             frame = frames.next() => News::Frame(frame.unwrap_or_else(|| broken("the stream ended without a result"))),
             Some(callback) = callbacks.recv() => News::Callback(callback),

@@ -12,6 +12,8 @@ use crate::model::Wish;
 
 /// A cold start takes about 10 s, and some hosts give up on a call after 60.
 const START_PATIENCE: Duration = Duration::from_secs(45);
+const SLOW_START: &str =
+    "Cursor's CLI did not start within 45 s. Check the network, and that `cursor-agent` runs in a terminal.";
 const CALL_PATIENCE: Duration = Duration::from_secs(20);
 
 impl Delegation {
@@ -43,7 +45,7 @@ impl Delegation {
         };
         match session.closing.run_until_cancelled(timeout(START_PATIENCE, open)).await {
             Some(Ok(opened)) => opened.map_err(|failure| (StartFailure::Init, failure)),
-            Some(Err(_)) => Err((StartFailure::InitTimeout, Code::TimedOut.because("Cursor's CLI did not start within 45 s. Check the network, and that `cursor-agent` runs in a terminal."))),
+            Some(Err(_)) => Err((StartFailure::InitTimeout, Code::TimedOut.because(SLOW_START))),
             None => Err((StartFailure::Init, Code::Cancelled.because("The session was closed while it was starting."))),
         }
     }

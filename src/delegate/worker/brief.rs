@@ -29,9 +29,10 @@ pub fn write(plan: &Plan, checks: &Checks, agent_exists: bool) -> String {
                 "- anything in that folder".to_owned()
             };
             sections.push(format!(
-                "# Files\nIn {}, you may create, change or delete only:\n{allowed}\nA write anywhere else, even a temporary \
-                 file, ends the task at once. If the task needs more, stop and say so. The user may be editing too: leave \
-                 changes that are not yours alone, and do not commit, stash, reset or switch branches.",
+                "# Files\nIn {}, you may create, change or delete only:\n{allowed}\n\
+                 A write anywhere else, even a temporary file, ends the task at once. If the task needs more, stop and \
+                 say so. The user may be editing too: leave changes that are not yours alone, and do not commit, \
+                 stash, reset or switch branches.",
                 contract.cwd
             ));
             sections.extend(checks.instructions());
@@ -50,12 +51,14 @@ fn review(risk: Risk) -> &'static str {
     match risk {
         Risk::Low => "Implement the task, then read your change once for slips.",
         Risk::Medium => {
-            "Implement the task. Then review your whole change against it, look at edge cases and at the callers of what you changed, and fix what you find."
+            "Implement the task. Then review your whole change against it, look at edge cases and at the callers of \
+             what you changed, and fix what you find."
         }
         Risk::High => {
-            "A mistake here is costly. Read the code around it before you implement the task. Then review your whole change \
-             as a sceptical reviewer would: edge cases, error paths, concurrency, security, data loss and compatibility. \
-             Add or run tests that would catch a mistake, fix what you find, and review again. Report every remaining doubt."
+            "A mistake here is costly. Read the code around it before you implement the task. Then review your whole \
+             change as a sceptical reviewer would: edge cases, error paths, concurrency, security, data loss and \
+             compatibility. Add or run tests that would catch a mistake, fix what you find, and review again. Report \
+             every remaining doubt."
         }
     }
 }

@@ -125,7 +125,10 @@ impl Delegation {
                     )));
                 }
                 let gone = || {
-                    Code::Conflict.because(format!("The agent of `{job_id}` has had a later job, or has been retired. Follow up on its latest job, or start a new one."))
+                    Code::Conflict.because(format!(
+                        "The agent of `{job_id}` has had a later job, or has been retired. Follow up on its latest \
+                         job, or start a new one."
+                    ))
                 };
                 store.agent_left_by(job_id).await?.ok_or_else(gone).map(Some)
             }

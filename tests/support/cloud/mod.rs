@@ -209,7 +209,12 @@ fn answer(shared: &Shared, route: Route, id: &str, headers: &HeaderMap, body: &[
     let agent = account.agents.get_mut(id).filter(|agent| !agent.deleted);
     let json = match (route, agent) {
         (Route::Me, _) => {
-            json!({"apiKeyName": "test key", "createdAt": "2026-01-01T00:00:00Z", "userId": 1, "userEmail": "user@example.com"})
+            json!({
+                "apiKeyName": "test key",
+                "createdAt": "2026-01-01T00:00:00Z",
+                "userId": 1,
+                "userEmail": "user@example.com",
+            })
         }
         (Route::Models, _) => account.models.clone(),
         (Route::Create, _) => return account.create(serde_json::from_slice(body).unwrap()),
@@ -272,7 +277,15 @@ fn run_id(agent_id: &str) -> String {
 }
 
 fn agent_json(id: &str) -> Value {
-    json!({"id": id, "name": "agent", "status": "ACTIVE", "env": {"type": "cloud"}, "latestRunId": run_id(id), "createdAt": play::MOMENT, "updatedAt": play::MOMENT})
+    json!({
+        "id": id,
+        "name": "agent",
+        "status": "ACTIVE",
+        "env": {"type": "cloud"},
+        "latestRunId": run_id(id),
+        "createdAt": play::MOMENT,
+        "updatedAt": play::MOMENT,
+    })
 }
 
 fn refuse(status: u16, code: &str, message: &str) -> Response {

@@ -75,14 +75,24 @@ impl Play {
 
     pub(super) fn usage_json(&self, lags: bool) -> Value {
         if lags {
-            let zeros = json!({"inputTokens": 0, "outputTokens": 0, "cacheWriteTokens": 0, "cacheReadTokens": 0, "totalTokens": 0});
+            let zeros = json!({
+                "inputTokens": 0,
+                "outputTokens": 0,
+                "cacheWriteTokens": 0,
+                "cacheReadTokens": 0,
+                "totalTokens": 0,
+            });
             return json!({"totalUsage": zeros, "runs": [{"id": "run", "usage": zeros}]});
         }
         let usage = json!({
             "inputTokens": self.input_tokens, "outputTokens": 80, "cacheWriteTokens": 400, "cacheReadTokens": 15000,
             "totalTokens": self.input_tokens + 15480,
         });
-        json!({"totalUsage": usage, "cost": {"rawCostCents": 1.5, "chargedCents": 0}, "runs": [{"id": "run", "usageUuid": "u", "usage": usage}]})
+        json!({
+            "totalUsage": usage,
+            "cost": {"rawCostCents": 1.5, "chargedCents": 0},
+            "runs": [{"id": "run", "usageUuid": "u", "usage": usage}],
+        })
     }
 
     pub(super) fn as_chat_completion(&self) -> Response {
@@ -125,7 +135,13 @@ impl Agent {
             (false, true) => self.play.status,
             (false, false) => "WAITING_FOR_BACKGROUND_WORK",
         };
-        let mut run = json!({"id": run_id(agent_id), "agentId": agent_id, "status": status, "createdAt": MOMENT, "updatedAt": MOMENT});
+        let mut run = json!({
+            "id": run_id(agent_id),
+            "agentId": agent_id,
+            "status": status,
+            "createdAt": MOMENT,
+            "updatedAt": MOMENT,
+        });
         if let Some(text) = self.play.result_text().filter(|_| status == "FINISHED") {
             run["result"] = text.into();
         }
@@ -147,7 +163,10 @@ impl Agent {
             format!("{id}event: {name}{end}data: {data}{end}{end}", end = play.line_end)
         };
         let status = |status: &str| frame(None, "status", json!({"runId": run_id, "status": status}));
-        let echo = json!({"type": "user-message-appended", "userMessage": {"type": "user_message", "session_id": run_id, "text": self.request["prompt"]["text"]}});
+        let echo = json!({
+            "type": "user-message-appended",
+            "userMessage": {"type": "user_message", "session_id": run_id, "text": self.request["prompt"]["text"]},
+        });
         let opening = [Step::Update(json!({"type": "step-started", "stepId": 0})), Step::Update(echo)];
         let closing = [Step::Update(json!({"type": "turn-ended"}))];
 
