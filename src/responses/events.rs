@@ -109,6 +109,10 @@ impl Machine {
         self.draft.has_ended()
     }
 
+    pub fn unsent_bytes(&self) -> usize {
+        self.frames.bytes.len()
+    }
+
     /// What has been written since the last call.
     pub fn take(&mut self) -> Bytes {
         std::mem::take(&mut self.frames.bytes).into()

@@ -6,9 +6,10 @@ use std::time::Duration;
 use axum::body::Body;
 use axum::http::header;
 use axum::response::{IntoResponse, Response};
+use bytes::Bytes;
 use futures_util::stream;
 use tokio::sync::mpsc::Receiver;
-use tokio::time::timeout;
+use tokio::time::{Instant, timeout, timeout_at};
 
 use super::events::Machine;
 use super::object::Draft;
@@ -18,8 +19,9 @@ use crate::failure::Result;
 /// The headers wait this long for the first sign of life, so that an early failure gets its true status.
 const HOLD_HEADERS: Duration = Duration::from_secs(4);
 const KEEP_ALIVE: Duration = Duration::from_secs(1);
-/// Events that are ready go out in one write, up to this many.
-const MOST_PER_WRITE: usize = 512;
+/// Deltas that follow a write this closely share the next one. It is less than one frame of a screen.
+const GATHER: Duration = Duration::from_millis(8);
+const ENOUGH_TO_WRITE: usize = 64 * 1024;
 
 pub async fn respond(draft: Draft, mut events: Receiver<Event>) -> Result<Response> {
     let mut machine = Machine::start(draft);
@@ -36,21 +38,37 @@ pub async fn respond(draft: Draft, mut events: Receiver<Event>) -> Result<Respon
         machine.advance(first_sign?);
     }
 
-    let chunks = stream::unfold((machine, events), async |(mut machine, mut events)| {
-        loop {
-            std::iter::from_fn(|| events.try_recv().ok()).take(MOST_PER_WRITE).for_each(|event| machine.advance(event));
-            let chunk = machine.take();
-            if !chunk.is_empty() {
-                return Some((Ok::<_, Infallible>(chunk), (machine, events)));
-            }
-            if machine.has_ended() {
-                return None;
-            }
-            match timeout(KEEP_ALIVE, events.recv()).await {
-                Ok(event) => machine.advance(Event::or_lost(event)),
-                Err(_) => machine.keep_alive(),
-            }
-        }
+    let chunks = stream::unfold(Writer { machine, events, due: Instant::now() }, async |mut writer| {
+        Some((Ok::<_, Infallible>(writer.next_chunk().await?), writer))
     });
     Ok(([(header::CONTENT_TYPE, "text/event-stream")], Body::from_stream(chunks)).into_response())
+}
+
+struct Writer {
+    machine: Machine,
+    events: Receiver<Event>,
+    /// The earliest time for the next write, unless the response ends.
+    due: Instant,
+}
+
+impl Writer {
+    async fn next_chunk(&mut self) -> Option<Bytes> {
+        let Self { machine, events, due } = self;
+        while !machine.has_ended() && machine.unsent_bytes() < ENOUGH_TO_WRITE {
+            let is_empty = machine.unsent_bytes() == 0;
+            let received = match events.try_recv() {
+                Ok(event) => Ok(Some(event)),
+                Err(_) if is_empty => timeout(KEEP_ALIVE, events.recv()).await,
+                Err(_) if Instant::now() < *due => timeout_at(*due, events.recv()).await,
+                Err(_) => break,
+            };
+            match received {
+                Ok(event) => machine.advance(Event::or_lost(event)),
+                Err(_) if is_empty => machine.keep_alive(),
+                Err(_) => break,
+            }
+        }
+        *due = Instant::now() + GATHER;
+        Some(machine.take()).filter(|chunk| !chunk.is_empty())
+    }
 }
