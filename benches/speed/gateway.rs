@@ -1,6 +1,7 @@
 //! The `cloud` backend beside `codex-relay`, on the same deltas from one mock.
 
 use std::process::Stdio;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
 use serde_json::json;
@@ -11,9 +12,13 @@ use crate::support::process::Process;
 use crate::support::sandbox::{Sandbox, tool};
 use crate::support::{CURSOR_KEY, RELAY_KEY, eventually};
 
+/// The contenders take turns, so that a slow spell of the machine hits both.
+const ROUNDS: usize = 5;
+
 pub struct Work {
     pub label: &'static str,
     pub prompt_bytes: usize,
+    /// In each round.
     pub requests: usize,
     pub play: fn(&str) -> Play,
 }
@@ -25,7 +30,7 @@ fn deltas(count: usize) -> impl Iterator<Item = Step> {
 pub const BURST: Work = Work {
     label: "1 KB prompt, 200 deltas at once",
     prompt_bytes: 1000,
-    requests: 300,
+    requests: 100,
     play: |_| Play::new(deltas(200)),
 };
 
@@ -34,17 +39,17 @@ const WORK: [Work; 5] = [
     Work {
         label: "the same, deltas paced",
         prompt_bytes: 1000,
-        requests: 20,
+        requests: 6,
         play: |_| Play::new(deltas(200).flat_map(|delta| [Step::Pause(Duration::from_millis(1)), delta])),
     },
     Work {
         label: "1 KB prompt, 2,000 deltas at once",
         prompt_bytes: 1000,
-        requests: 60,
+        requests: 20,
         play: |_| Play::new(deltas(2000)),
     },
-    Work { label: "42 KB prompt, 5 deltas", prompt_bytes: 42_000, requests: 150, play: |_| Play::new(deltas(5)) },
-    Work { label: "1 MB prompt, 5 deltas", prompt_bytes: 1_000_000, requests: 50, play: |_| Play::new(deltas(5)) },
+    Work { label: "42 KB prompt, 5 deltas", prompt_bytes: 42_000, requests: 50, play: |_| Play::new(deltas(5)) },
+    Work { label: "1 MB prompt, 5 deltas", prompt_bytes: 1_000_000, requests: 20, play: |_| Play::new(deltas(5)) },
 ];
 
 pub async fn run() {
@@ -63,14 +68,16 @@ pub async fn run() {
 
     table(&["Work", "Our CPU", "Peer's CPU", "Our time", "Peer's time", "Mock alone"]);
     for work in &WORK {
-        let mut figures = Vec::new();
-        for (url, process) in contenders {
-            figures.push(cpu_and_time(&sandbox, &ours.http, url, process, work).await);
+        let mut columns: [Vec<f64>; 5] = Default::default();
+        for _ in 0..ROUNDS {
+            for (column, (url, process)) in contenders.into_iter().enumerate() {
+                let (cpu, time) = cpu_and_time(&sandbox, &ours.http, url, process, work).await;
+                columns[column].push(cpu);
+                columns[column + 2].push(time);
+            }
+            columns[4].push(mock_alone(&sandbox, &ours.http, work).await);
         }
-        row(
-            work.label,
-            &[figures[0].0, figures[1].0, figures[0].1, figures[1].1, mock_alone(&sandbox, &ours.http, work).await],
-        );
+        row(work.label, &columns.map(median));
     }
     table(&["Memory, MB", "Ours", "Peer's"]);
     row("idle", &idle);
@@ -87,7 +94,10 @@ pub async fn cpu_and_time(
     work: &Work,
 ) -> (f64, f64) {
     sandbox.cloud.account().improvise = work.play;
-    let ask = async |seed| {
+    let ask = async || {
+        // A prompt that has been stored before would be cheaper.
+        static SEED: AtomicUsize = AtomicUsize::new(0);
+        let seed = SEED.fetch_add(1, Ordering::Relaxed);
         let request = http.post(format!("{url}/v1/responses")).bearer_auth(RELAY_KEY);
         let request =
             request.json(&json!({"model": "grok-4.6", "input": prose(work.prompt_bytes, seed), "stream": true}));
@@ -95,10 +105,10 @@ pub async fn cpu_and_time(
         assert!(body.contains("response.completed") && body.contains("tok4 "), "{body}");
         time
     };
-    ask(0).await;
+    ask().await;
     let (cpu_before, mut times) = (process.cpu(), Vec::new());
-    for seed in 1..=work.requests {
-        times.push(ask(seed).await);
+    for _ in 0..work.requests {
+        times.push(ask().await);
     }
     tokio::time::sleep(Duration::from_millis(300)).await;
     (millis(process.cpu() - cpu_before) / work.requests as f64, median(times))
@@ -107,7 +117,7 @@ pub async fn cpu_and_time(
 /// The least that any client of the Cloud API has to do: create an agent and read its stream.
 async fn mock_alone(sandbox: &Sandbox, http: &reqwest::Client, work: &Work) -> f64 {
     let mut times = Vec::new();
-    for seed in 0..work.requests.min(50) {
+    for seed in 0..work.requests {
         let (id, agents) = (format!("bc-{}", uuid::Uuid::new_v4()), format!("{}/v1/agents", sandbox.cloud.url));
         let create = http.post(&agents).json(
             &json!({"agentId": id, "prompt": {"text": prose(work.prompt_bytes, seed)}, "model": {"id": "default"}}),

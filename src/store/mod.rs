@@ -68,8 +68,9 @@ impl Store {
             SqliteConnectOptions::new().filename(path).busy_timeout(LOCK_PATIENCE).disable_statement_logging();
         // A commit survives `kill -9`. Only a power cut can lose the last few.
         let durable = options.clone().journal_mode(SqliteJournalMode::Wal).synchronous(SqliteSynchronous::Normal);
-        let mut writer =
-            durable.pragma("secure_delete", "on").pragma("journal_size_limit", "16000000").connect().await?;
+        // The writer comes back to only a few pages, so a larger cache would just fill up with prompts.
+        let frugal = durable.pragma("cache_size", "-512").pragma("journal_size_limit", "16000000");
+        let mut writer = frugal.pragma("secure_delete", "on").connect().await?;
         sqlx::migrate!().run(&mut writer).await.map_err(|error| match error {
             MigrateError::VersionMissing(_) => anyhow!("a newer cursor-relay has written it: upgrade this one"),
             other => other.into(),
