@@ -25,6 +25,7 @@ mod sessions;
 mod soak;
 mod storage_faults;
 mod subagents;
+mod upgrades;
 mod worker;
 
 mod prelude {
