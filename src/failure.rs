@@ -45,7 +45,7 @@ pub enum Code {
     /// The `local` backend is needed and cannot start.
     BridgeUnavailable,
     Starting,
-    /// The MCP server could not read its settings or open its database.
+    /// The MCP server cannot work with its settings, or cannot open its database.
     BrokenSetup,
     CursorForbidden,
     UsageLimitExceeded,
@@ -176,8 +176,7 @@ impl Code {
             Self::UnknownRequest => "cursor_wait lists the requests that are pending.",
             Self::ProtocolError => "Call cursor_wait until the turn has ended, or cursor_cancel.",
             Self::CliUnavailable => {
-                "Install or update Cursor's CLI (https://cursor.com/cli), or name it in CURSOR_AGENT_COMMAND. The \
-                 fake backend has no sessions."
+                "Install or update Cursor's CLI (https://cursor.com/cli), or name it in CURSOR_AGENT_COMMAND."
             }
             Self::CliSignedOut => "Run `cursor-agent login`, or put CURSOR_API_KEY in the home .env file.",
             Self::CliFailed | Self::ModeTimeout => {

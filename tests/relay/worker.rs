@@ -217,9 +217,11 @@ async fn a_broken_set_up_still_lists_the_tools_and_calls_name_the_fix() {
 }
 
 #[tokio::test]
-async fn on_fake_a_job_runs_and_changes_nothing() {
+async fn on_fake_a_job_changes_nothing_and_a_session_is_refused() {
     let sandbox = Sandbox::new().await.with("CURSOR_BACKEND", "fake").without("CURSOR_API_KEY");
-    let result = sandbox.mcp(&[]).await.execute(json!({})).await;
+    let mut mcp = sandbox.mcp(&["--tools", "all"]).await;
+    mcp.refused("cursor_start_session", json!({"cwd": mcp.project, "mode": "ask"}), "broken_setup").await;
+    let result = mcp.execute(json!({})).await;
     assert_eq!((&result["status"], &result["changed_files"]), (&json!("completed"), &json!([])));
     assert_contains(&result["summary"], "[fake backend]");
 }

@@ -84,7 +84,7 @@ impl Delegation {
 
     fn new_session(&self, launch: Launch) -> Result<Session> {
         if self.runs.cursor.is_fake() {
-            return Err(Code::CliUnavailable.because(
+            return Err(Code::BrokenSetup.because(
                 "CURSOR_BACKEND=fake has no sessions, as they would be real and billed. Remove that setting.",
             ));
         }
