@@ -14,6 +14,11 @@ pub fn read_text(path: &Path) -> io::Result<Option<String>> {
     }
 }
 
+/// The path in an environment variable. An empty one counts as unset.
+pub fn named_by(variable: &str) -> Option<PathBuf> {
+    std::env::var_os(variable).filter(|path| !path.is_empty()).map(PathBuf::from)
+}
+
 /// The permission bits, or on Windows the nearest thing.
 pub fn mode(metadata: &Metadata) -> u32 {
     #[cfg(unix)]

@@ -7,6 +7,7 @@ use serde_json::{Map, Value, json};
 
 use super::{FileChange, McpServer, SERVER_NAME, TOOL_TIMEOUT_SECONDS};
 use crate::config::Home;
+use crate::files;
 
 const PERMISSION: &str = "mcp__cursor-relay";
 
@@ -19,7 +20,7 @@ impl Claude {
     pub fn locate() -> Result<Self> {
         let folder = super::folder_from("CLAUDE_CONFIG_DIR", ".claude")?;
         // This one lies beside the usual folder, but inside a chosen one.
-        let is_chosen = std::env::var_os("CLAUDE_CONFIG_DIR").is_some_and(|folder| !folder.is_empty());
+        let is_chosen = files::named_by("CLAUDE_CONFIG_DIR").is_some();
         let servers_file = if is_chosen { folder.clone() } else { Home::of_user()? }.join(".claude.json");
         Ok(Self { servers_file, settings_file: folder.join("settings.json") })
     }

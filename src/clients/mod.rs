@@ -12,7 +12,7 @@ use anyhow::{Context, Result};
 pub use file_change::FileChange;
 
 use crate::config::{BackendChoice, Home, Settings, ToolSet};
-use crate::supervisor;
+use crate::{files, supervisor};
 
 const SERVER_NAME: &str = "cursor-relay";
 const TOOL_TIMEOUT_SECONDS: i64 = 1200;
@@ -100,7 +100,7 @@ pub fn build_folder_warning() -> Option<String> {
 
 /// The folder that the variable names, or the usual one in the user's home.
 fn folder_from(variable: &str, usual: &str) -> Result<PathBuf> {
-    match std::env::var_os(variable).filter(|folder| !folder.is_empty()) {
+    match files::named_by(variable) {
         Some(folder) => Ok(std::path::absolute(folder)?),
         None => Ok(Home::of_user()?.join(usual)),
     }

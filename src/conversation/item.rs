@@ -90,7 +90,7 @@ impl Output {
             (Event::Reasoning(more), Some(Item::Reasoning(text))) => text.push_str(more),
             (Event::Reasoning(text), _) => self.items.push(Item::Reasoning(text.clone())),
             (Event::ToolCalls(calls), _) => self.items.extend(calls.iter().cloned().map(Item::ToolCall)),
-            (Event::Activity(_) | Event::MessageEnd, _) => self.is_message_closed = true,
+            (Event::MessageEnd, _) => self.is_message_closed = true,
             _ => {}
         }
     }

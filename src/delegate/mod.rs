@@ -24,7 +24,7 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use sha2::{Digest, Sha256};
 use tokio::sync::watch;
-use tokio::time::{sleep, timeout};
+use tokio::time::timeout;
 
 pub use turn::Progress;
 
@@ -117,11 +117,7 @@ impl Delegation {
             match ours {
                 // An error means that the turn has ended.
                 Some(mut progress) => drop(progress.wait_for(|progress| !progress.pending.is_empty()).await),
-                None => {
-                    while self.runs.find(id).await.is_ok_and(|found| found.run.status.is_live()) {
-                        sleep(POLL).await;
-                    }
-                }
+                None => self.runs.until_ended(id, POLL).await,
             }
         };
         timeout(patience, settled).await.ok();

@@ -93,8 +93,8 @@ impl Turn {
 
     /// Must be done before the agent starts.
     pub async fn take_snapshot(&mut self) -> Result<()> {
-        let settings = &self.delegation.settings;
-        let camera = Camera { root: self.root.clone(), home: settings.home.clone(), redactor: settings.redactor() };
+        let Delegation { settings, runs, .. } = &*self.delegation;
+        let camera = Camera { root: self.root.clone(), home: settings.home.clone(), redactor: runs.redactor.clone() };
         tokio::select! {
             why = self.live.stop.requested() => return Err(why),
             witness = off_thread(|| Witness::begin(camera)) => self.witness = Some(witness?),
@@ -171,9 +171,9 @@ impl Turn {
             Event::MessageEnd => self.output.add(&event),
             Event::Usage(usage) => self.usage = Some(usage),
             Event::Text(delta) => self.take_text(&delta)?,
-            Event::Activity(ref activity) => {
-                self.output.add(&event);
-                self.take_activity((**activity).clone())?;
+            Event::Activity(activity) => {
+                self.output.add(&Event::MessageEnd);
+                self.take_activity(*activity)?;
             }
             Event::Question(_) if self.progress.borrow().pending.len() >= MOST_PENDING => {
                 return Err(Code::ResourceLimit.because(format!(

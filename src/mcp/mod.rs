@@ -108,7 +108,7 @@ impl ServerHandler for Server {
         let tool = self.tools.iter().find(|tool| tool.name() == request.name).ok_or_else(unknown)?;
         let (result, redactor) = match self.relay.clone() {
             Ok(relay) => {
-                let redactor = relay.settings.redactor();
+                let redactor = relay.runs.redactor.clone();
                 let call = Call {
                     relay,
                     host,

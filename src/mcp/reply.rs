@@ -8,7 +8,8 @@ use crate::failure::{Code, Failure, Result};
 use crate::redact::Redactor;
 use crate::text;
 
-const FILES_PER_PAGE: usize = 40;
+pub const PAGE_BYTES: usize = 8000;
+pub const FILES_PER_PAGE: usize = 40;
 
 #[derive(Default)]
 pub struct Reply {

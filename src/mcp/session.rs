@@ -8,8 +8,8 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::json;
 
-use super::reply::{self, Reply};
-use super::session_replies::{self as replies, PAGE_BYTES};
+use super::reply::{self, PAGE_BYTES, Reply};
+use super::session_replies as replies;
 use super::tool::{Call, Effect, Tool};
 use crate::delegate::session::{self, Launch, Mode, Phase, Session};
 use crate::failure::{Code, Result};
@@ -18,7 +18,7 @@ use crate::question::Decision;
 use crate::store::Kind;
 
 const USUAL_WAIT_MS: u64 = 30_000;
-const WAIT_RANGE_MS: std::ops::RangeInclusive<u64> = 0..=180_000;
+const LONGEST_WAIT_MS: u64 = 180_000;
 
 pub fn tools() -> Vec<Tool> {
     vec![
@@ -253,7 +253,7 @@ struct Wait {
 
 async fn wait(call: Call, Wait { turn: TurnId { session_id, turn_id }, timeout_ms }: Wait) -> Result<Reply> {
     let timeout_ms = timeout_ms.unwrap_or(USUAL_WAIT_MS);
-    if !WAIT_RANGE_MS.contains(&timeout_ms) {
+    if timeout_ms > LONGEST_WAIT_MS {
         return Err(Code::InvalidArgs
             .because("`timeout_ms` is at most 180000. Call again to wait longer.")
             .at("timeout_ms"));

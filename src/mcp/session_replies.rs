@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::reply::Reply;
+use super::reply::{PAGE_BYTES, Reply};
 use super::tool::Call;
 use crate::delegate::Record;
 use crate::delegate::session::{Phase, Session};
@@ -11,7 +11,6 @@ use crate::question::{About, Choices, Question};
 use crate::store::Status;
 use crate::text;
 
-pub const PAGE_BYTES: usize = 8000;
 /// A person has to see all of what they approve.
 const REQUEST_BYTES: usize = 64_000;
 
@@ -111,8 +110,8 @@ fn pending(Question { id, title, about }: &Question) -> Value {
 
 pub async fn status(call: &Call, session: &Session) -> Result<Reply> {
     let state = session.state();
-    let brief = async |turn_id: Option<String>| -> Result<Value> {
-        let Some(turn_id) = turn_id else { return Ok(Value::Null) };
+    let brief = async |turn_id: Option<String>| {
+        let Some(turn_id) = turn_id else { return Value::Null };
         let record = call.relay.delegation.session_turn(&session.id, &turn_id).await;
         let waiting = call.relay.delegation.progress(&turn_id).unwrap_or_default().pending;
         // The user may have deleted it from the history.
@@ -121,7 +120,7 @@ pub async fn status(call: &Call, session: &Session) -> Result<Reply> {
             "turn_status": record.ok().map(|record| turn_status(call, &record)),
             "pending": waiting.iter().map(pending).collect::<Value>(),
         });
-        Ok(Reply::default().with_any(fields).into_value())
+        Reply::default().with_any(fields).into_value()
     };
     let reply = Reply::default().with(json!({
         "session_id": session.id,
@@ -131,8 +130,8 @@ pub async fn status(call: &Call, session: &Session) -> Result<Reply> {
         "plugin_dirs": session.plugin_dirs,
         "failure_kind": state.failure_kind,
         "terminal_reason": state.terminal_reason.as_ref().map(|why| display(&why.message, PAGE_BYTES)),
-        "active_turn": brief(session.active_turn()).await?,
-        "last_terminal_turn": brief(state.last_turn).await?,
+        "active_turn": brief(session.active_turn()).await,
+        "last_terminal_turn": brief(state.last_turn).await,
     }));
     Ok(with_settings(reply, session))
 }

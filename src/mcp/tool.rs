@@ -88,10 +88,10 @@ impl Tool {
 
     pub async fn call(&self, call: Call, arguments: JsonObject) -> Result<Reply> {
         // A misspelt `allowed_files` must not pass for no limit at all. Serde cannot check this through `flatten`.
-        let known =
-            self.definition.input_schema.get("properties").and_then(Value::as_object).cloned().unwrap_or_default();
-        if let Some(unknown) = arguments.keys().find(|name| !known.contains_key(*name)) {
-            let (unknown, known) = (text::excerpt(unknown, 80), text::join(known.keys(), ", "));
+        let properties = self.definition.input_schema.get("properties").and_then(Value::as_object);
+        let known = || properties.into_iter().flat_map(JsonObject::keys);
+        if let Some(unknown) = arguments.keys().find(|name| known().all(|known| known != *name)) {
+            let (unknown, known) = (text::excerpt(unknown, 80), text::join(known(), ", "));
             return Err(
                 Code::InvalidArgs.because(format!("{} has no argument `{unknown}`. It has: {known}.", self.name()))
             );

@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::reply::{self, Reply};
+use super::reply::{self, FILES_PER_PAGE, PAGE_BYTES, Reply};
 use super::tool::{Call, Effect, Tool};
 use crate::delegate::Record;
 use crate::delegate::subagents::{self, Subagent};
@@ -17,10 +17,8 @@ use crate::model::{Entry, Wish};
 use crate::store::{EventFilter, Kind};
 use crate::text;
 
-/// What a first result shows of the summary, and what each page of cursor_result does.
+/// What a first result shows of the summary.
 const SUMMARY_BYTES: usize = 1200;
-const PAGE_BYTES: usize = 8000;
-const MOST_OUT_OF_SCOPE: usize = 40;
 
 pub fn tools() -> Vec<Tool> {
     vec![
@@ -188,7 +186,7 @@ fn describe(call: &Call, record: &Record, paging: Option<&ResultQuery>) -> Resul
         .iter()
         .flat_map(|evidence| &evidence.out_of_scope)
         .skip(files_offset.unwrap_or(0))
-        .take(MOST_OUT_OF_SCOPE);
+        .take(FILES_PER_PAGE);
     let usage = record.usage.map(|usage| {
         json!({
             "input_tokens": usage.input_tokens,

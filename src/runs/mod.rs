@@ -84,13 +84,15 @@ impl Runs {
             Some(stop) => stop.request(cancelled_by_user()),
             None => self.store.write(|batch| batch.request_cancel(id)).await?,
         }
-        let ended = async {
-            while self.find(id).await.is_ok_and(|found| found.run.status.is_live()) {
-                sleep(Duration::from_millis(10)).await;
-            }
-        };
-        timeout(patience, ended).await.ok();
+        timeout(patience, self.until_ended(id, Duration::from_millis(10))).await.ok();
         self.find(id).await
+    }
+
+    /// Goes by the record, so it works for a run of any process.
+    pub async fn until_ended(&self, id: &str, look_every: Duration) {
+        while self.find(id).await.is_ok_and(|found| found.run.status.is_live()) {
+            sleep(look_every).await;
+        }
     }
 
     pub async fn delete(&self, id: &str) -> Result<()> {
@@ -117,7 +119,7 @@ impl Runs {
     }
 }
 
-pub fn cancelled_by_user() -> Failure {
+fn cancelled_by_user() -> Failure {
     Code::Cancelled.because("The run was cancelled on request.")
 }
 

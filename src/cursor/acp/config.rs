@@ -34,8 +34,8 @@ pub fn prepare(launch: &Launch) -> Result<TempDir> {
 }
 
 fn users_folder() -> Result<PathBuf> {
-    let variable = |name| std::env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
-    let chosen = variable("CURSOR_CONFIG_DIR").or_else(|| Some(variable("XDG_CONFIG_HOME")?.join("cursor")));
+    let chosen =
+        files::named_by("CURSOR_CONFIG_DIR").or_else(|| Some(files::named_by("XDG_CONFIG_HOME")?.join("cursor")));
     chosen.map_or_else(|| Ok(Home::of_user()?.join(".cursor")), |folder| Ok(std::path::absolute(folder)?))
 }
 

@@ -149,8 +149,7 @@ impl Agent {
             Rights::ClientTools(tools) => {
                 json!({
                     "cwd": [self.bridge.empty_folder.to_string_lossy()],
-                    "customTools": tools.iter().map(declare).collect::<Map<_,
-                    _>>(),
+                    "customTools": tools.iter().map(declare).collect::<Map<_, _>>(),
                 })
             }
             Rights::Read { cwd } => json!({"cwd": [cwd.to_string_lossy()]}),
