@@ -1,46 +1,28 @@
 //! Use your own Cursor plan from Codex, Claude Code, curl or an OpenAI SDK.
 //!
 //! `docs/architecture.md` shows how these modules fit together.
+
 #![cfg_attr(not(test), warn(unused_crate_dependencies))]
 
-// Doors.
-mod api;
 pub mod cli;
-mod dashboard;
-mod mcp;
-mod responses;
-mod router;
-
-// What several doors share.
-mod checks;
-mod clients;
-mod http;
-
-// The core.
+mod config;
 mod conversation;
-mod delegate;
+mod cursor;
+mod delegated;
+mod gateway;
+mod jobs;
+mod mcp;
+mod model;
 mod relay;
 mod runs;
-
-// Edges.
-mod cursor;
+mod sessions;
+mod setup;
 mod store;
+mod subagents;
 mod supervisor;
-
-// Words and helpers for every layer.
-mod backend;
-mod clock;
-mod config;
-mod content;
-mod event;
-mod failure;
-mod files;
-mod model;
-mod private;
-mod question;
-mod redact;
-mod secrets;
-mod text;
+mod types;
+mod util;
+mod workspace;
 
 /// Property tests see the same cases on every run.
 #[cfg(test)]

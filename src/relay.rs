@@ -1,21 +1,24 @@
-//! The core, put together for the doors.
+//! The core, put together for the entry points.
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Context;
 
-use crate::backend::Backend;
 use crate::config::Settings;
 use crate::conversation::Conversations;
 use crate::cursor::Cursor;
 use crate::cursor::cloud::Identity;
 use crate::cursor::local::BridgeHome;
-use crate::delegate::Delegation;
-use crate::failure::{Code, Result};
-use crate::model::{Model, Wish};
+use crate::delegated::DelegatedRuns;
+use crate::jobs::Jobs;
+use crate::model::{Model, ModelRequest};
 use crate::runs::{Owner, Runs};
+use crate::sessions::Sessions;
 use crate::store::Store;
+use crate::types::backend::Backend;
+use crate::types::failure::{Code, Result};
+use crate::util::redact::Redactor;
 
 pub struct Relay {
     pub settings: Settings,
@@ -23,7 +26,11 @@ pub struct Relay {
     pub cursor: Arc<Cursor>,
     pub runs: Arc<Runs>,
     pub conversations: Arc<Conversations>,
-    pub delegation: Arc<Delegation>,
+    pub delegated: Arc<DelegatedRuns>,
+    pub jobs: Arc<Jobs>,
+    pub sessions: Arc<Sessions>,
+    pub redactor: Redactor,
+    owner: Arc<Owner>,
 }
 
 /// Whether a request would work, from what is already known.
@@ -40,22 +47,36 @@ impl Relay {
         let unwritable = || format!("cannot write to {}; make the folder writable", settings.home.path().display());
         let owner = Arc::new(Owner::register(&settings.home).with_context(unwritable)?);
         let cursor = Arc::new(Cursor::new(&settings, owner.scratch(), bridge_home));
-        let runs = Arc::new(Runs::new(&settings, store.clone(), cursor.clone(), owner));
+        let runs = Arc::new(Runs::new(&settings, store.clone(), cursor.clone(), owner.clone()));
         cursor.start();
         runs.start_upkeep().await;
-        let (conversations, delegation) =
-            (Conversations::start(runs.clone()), Delegation::new(settings.clone(), runs.clone()));
-        Ok(Arc::new(Self { settings, store, cursor, runs, conversations, delegation }))
+        let redactor = settings.redactor();
+        let conversations = Conversations::start(store.clone(), cursor.clone(), runs.clone(), redactor.clone());
+        let delegated =
+            Arc::new(DelegatedRuns::new(settings.home.clone(), store.clone(), runs.clone(), redactor.clone()));
+        let jobs =
+            Arc::new(Jobs::new(settings.clone(), store.clone(), cursor.clone(), runs.clone(), delegated.clone()));
+        let sessions = Arc::new(Sessions::new(
+            settings.clone(),
+            store.clone(),
+            cursor.clone(),
+            runs.clone(),
+            delegated.clone(),
+            owner.scratch(),
+        ));
+        Ok(Arc::new(Self { settings, store, cursor, runs, conversations, delegated, jobs, sessions, redactor, owner }))
     }
 
-    /// Just after start-up, waits for Cursor and its bridge no longer than `patience`.
-    pub async fn health(&self, patience: Duration) -> Result<Health> {
+    /// Just after start-up, waits for Cursor and its bridge no longer than `max_wait`.
+    pub async fn health(&self, max_wait: Duration) -> Result<Health> {
         let default = self.store.preferences().await?.gateway_model;
         let cursor = &self.cursor;
         let (backend, account, default_model) = tokio::join!(
-            within(patience, cursor.backend()),
-            within(patience, cursor.last_identity()),
-            within(patience, async { Ok(cursor.last_catalogue().await?.resolve(&Wish::default(), &default)?.model) }),
+            within(max_wait, cursor.backend()),
+            within(max_wait, cursor.last_identity()),
+            within(max_wait, async {
+                Ok(cursor.last_catalogue().await?.resolve(&ModelRequest::default(), &default)?.model)
+            }),
         );
         Ok(Health { backend, account, default_model })
     }
@@ -64,11 +85,11 @@ impl Relay {
     pub async fn stop(&self, grace: Duration) {
         self.runs.close(grace).await;
         self.cursor.stop().await;
-        self.runs.owner.resign();
+        self.owner.resign();
     }
 }
 
-async fn within<T>(patience: Duration, answer: impl Future<Output = Result<T>>) -> Result<T> {
+async fn within<T>(max_wait: Duration, answer: impl Future<Output = Result<T>>) -> Result<T> {
     let slow = |_| Code::Starting.because("Still starting.");
-    tokio::time::timeout(patience, answer).await.map_err(slow)?
+    tokio::time::timeout(max_wait, answer).await.map_err(slow)?
 }

@@ -11,12 +11,13 @@ use tokio::io::AsyncWriteExt;
 use super::say;
 use crate::config::{Settings, ToolSet};
 use crate::cursor::local::BridgeHome;
-use crate::delegate::subagents::{self, Subagent};
-use crate::delegate::undo::Fate;
-use crate::failure::Code;
 use crate::mcp::Server;
 use crate::relay::Relay;
-use crate::{supervisor, text};
+use crate::subagents::{self, Subagent};
+use crate::supervisor;
+use crate::types::failure::Code;
+use crate::util::text;
+use crate::workspace::undo::{self, Fate};
 
 #[derive(Args)]
 pub struct Mcp {
@@ -96,7 +97,7 @@ pub fn agents(json: bool) -> Result<()> {
 
 pub async fn undo(settings: Settings, options: &Undo) -> Result<ExitCode> {
     let relay = Relay::start(settings, BridgeHome::User).await?;
-    let undone = relay.delegation.undo(&options.job, options.all).await;
+    let undone = undo::undo(&relay.store, &relay.settings.home, &options.job, options.all).await;
     relay.stop(Duration::ZERO).await;
     let undone = undone?;
     for (path, fate) in &undone.files {

@@ -8,10 +8,10 @@ use clap::Args;
 use serde_json::json;
 
 use super::say;
-use crate::checks::{self, Check, Verdict};
 use crate::config::{Home, Settings};
 use crate::cursor::local::BridgeHome;
 use crate::relay::Relay;
+use crate::setup::checks::{self, Check, Verdict};
 
 #[derive(Args)]
 pub struct Options {

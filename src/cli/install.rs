@@ -4,14 +4,14 @@ use anyhow::Result;
 use clap::{Args, ValueEnum};
 
 use super::say;
-use crate::backend::Backend;
-use crate::clients::claude::Claude;
-use crate::clients::codex::{self, Codex, Profile};
-use crate::clients::{self, FileChange, McpServer};
 use crate::config::{BackendChoice, DEFAULT_PORT, Setting, Settings, ToolSet};
 use crate::cursor::local;
-use crate::failure::Failure;
+use crate::setup::clients::claude::Claude;
+use crate::setup::clients::codex::{self, Codex, Profile};
+use crate::setup::clients::{self, FileChange, McpServer};
 use crate::store::{Preferences, Store};
+use crate::types::backend::Backend;
+use crate::types::failure::Failure;
 
 const PLUGIN_HAS_IT: &str = "  A plugin already provides the MCP server, so it is not registered a second time.";
 
@@ -54,7 +54,7 @@ pub async fn install(settings: &Settings, options: &Install) -> Result<()> {
     // Only Codex's profile and the worker use the bridge, and trying it takes a second.
     let uses_bridge = options.target.client == Client::Codex || options.tools != ToolSet::Session;
     let bridge =
-        if uses_bridge && settings.backend != BackendChoice::Fake { Some(local::probe(settings).await) } else { None };
+        if uses_bridge && settings.backend.reaches_cursor() { Some(local::probe(settings).await) } else { None };
     let server =
         |plugins: Vec<String>| McpServer::unless_in_plugins(settings, options.tools, options.approve_tools, &plugins);
     let (changes, server, gateway_advice) = match options.target.client {
@@ -79,8 +79,9 @@ pub async fn install(settings: &Settings, options: &Install) -> Result<()> {
 
     save_keys(settings, options.target.dry_run)?;
     options.target.apply(&changes)?;
-    let worker_obstacle =
-        bridge.and_then(|bridge| bridge.flatten().err()).filter(|_| options.tools != ToolSet::Session);
+    let worker_obstacle = bridge
+        .and_then(|bridge| bridge.and_then(|probe| probe.sandbox).err())
+        .filter(|_| options.tools != ToolSet::Session);
     warn(settings, worker_obstacle, options.target.dry_run)?;
     say(delegation_advice(options, server.as_ref()));
     gateway_advice.into_iter().for_each(say);
@@ -138,7 +139,7 @@ fn delegation_advice(options: &Install, server: Option<&McpServer>) -> String {
     )
 }
 
-/// With what to type next.
+/// Returns the change to the profile, and what to type next.
 async fn plan_profile(
     codex: &Codex,
     settings: &Settings,
@@ -188,12 +189,12 @@ fn save_keys(settings: &Settings, dry_run: bool) -> Result<()> {
 }
 
 fn warn(settings: &Settings, worker_obstacle: Option<Failure>, dry_run: bool) -> Result<()> {
-    let needs_key = settings.cursor_key.is_none() && settings.backend != BackendChoice::Fake;
+    let needs_key = settings.cursor_key.is_none() && settings.backend.reaches_cursor();
     let warnings = [
         clients::build_folder_warning(),
         needs_key.then(|| settings.missing_key_help()),
         worker_obstacle.map(|obstacle| format!("the worker cannot do jobs yet. {obstacle}")),
-        if dry_run { None } else { crate::checks::settings_mismatch(settings)? },
+        if dry_run { None } else { crate::setup::checks::settings_mismatch(settings)? },
     ];
     warnings.into_iter().flatten().for_each(|warning| say(format_args!("\nWarning: {warning}")));
     Ok(())

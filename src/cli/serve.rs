@@ -10,15 +10,15 @@ use axum::serve::ListenerExt;
 use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
 
-use super::say;
-use crate::backend::Backend;
 use crate::config::{Setting, Settings};
 use crate::cursor::local::BridgeHome;
-use crate::http::Gateway;
-use crate::http::auth::SignIn;
-use crate::relay::Relay;
-use crate::router::router;
+use crate::gateway::Gateway;
 use crate::supervisor;
+
+use super::say;
+use crate::gateway::router;
+use crate::relay::Relay;
+use crate::types::backend::Backend;
 
 /// How long answers in progress may take to finish once we are asked to stop.
 const GRACE: Duration = Duration::from_secs(3);
@@ -29,12 +29,14 @@ pub async fn serve(settings: Settings) -> Result<()> {
     let listener = listen(settings.port).await?;
     let port = listener.local_addr()?.port();
     let relay = Relay::start(settings, BridgeHome::Private).await?;
-    let gateway = Gateway { relay: relay.clone(), sign_in: Arc::new(SignIn::new(relay.clone(), port)), port };
+    let gateway = Gateway::new(relay.clone(), port);
     greet(&gateway);
     relay.runs.spawn_until_closed(warm_up(relay.clone()));
 
     // Without `nodelay`, each stream on a kept-alive connection stalls for 40 ms.
-    let listener = listener.tap_io(|socket| drop(socket.set_nodelay(true)));
+    let listener = listener.tap_io(|socket| {
+        socket.set_nodelay(true).ok();
+    });
     let stopping = CancellationToken::new();
     let server = axum::serve(listener, router(gateway)).with_graceful_shutdown(stopping.clone().cancelled_owned());
     let server = tokio::spawn(server.into_future());
@@ -44,7 +46,9 @@ pub async fn serve(settings: Settings) -> Result<()> {
     stopping.cancel();
     tokio::select! {
         () = supervisor::stop_signal(false)? => {}
-        () = relay.stop(GRACE) => drop(tokio::time::timeout(LAST_WRITES, server).await),
+        () = relay.stop(GRACE) => {
+            tokio::time::timeout(LAST_WRITES, server).await.ok();
+        }
     }
     Ok(())
 }

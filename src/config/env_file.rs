@@ -7,8 +7,8 @@ use std::path::Path;
 
 use anyhow::{Context, Result, anyhow, bail};
 
-use super::layers::{Setting, Values};
-use crate::{files, private};
+use super::setting::{Setting, Values};
+use crate::util::{files, private};
 
 /// The non-empty settings of ours in the file, or `None` if there is no file.
 pub fn read(path: &Path) -> Result<Option<Values>> {

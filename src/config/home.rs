@@ -6,7 +6,7 @@ use anyhow::{Context, Result};
 use secrecy::SecretString;
 
 use super::{Setting, env_file};
-use crate::{files, private, secrets};
+use crate::util::{files, private, secrets};
 
 #[derive(Debug, Clone)]
 pub struct Home(PathBuf);
@@ -72,7 +72,7 @@ impl Home {
         self.0.join("acp-sessions")
     }
 
-    /// Held while a job is admitted.
+    /// This is locked while a job is admitted.
     pub fn jobs_lock(&self) -> PathBuf {
         self.0.join("jobs.lock")
     }

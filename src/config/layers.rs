@@ -7,64 +7,8 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail};
 use strum::IntoEnumIterator;
 
+use super::setting::{Setting, Values};
 use super::{Home, env_file};
-
-#[derive(
-    Debug,
-    Clone,
-    Copy,
-    PartialEq,
-    Eq,
-    PartialOrd,
-    Ord,
-    strum::Display,
-    strum::EnumString,
-    strum::EnumIter,
-    strum::IntoStaticStr,
-)]
-#[strum(ascii_case_insensitive)]
-pub enum Setting {
-    #[strum(serialize = "CURSOR_API_KEY")]
-    CursorKey,
-    #[strum(serialize = "CURSOR_RELAY_API_KEY")]
-    RelayKey,
-    #[strum(serialize = "CURSOR_BACKEND")]
-    Backend,
-    #[strum(serialize = "RESPONSES_COMPAT")]
-    Compat,
-    #[strum(serialize = "CURSOR_RELAY_PORT")]
-    Port,
-    #[strum(serialize = "CURSOR_RELAY_HOME")]
-    Home,
-    #[strum(serialize = "CURSOR_RELAY_MAX_RUNS")]
-    MaxRuns,
-    #[strum(serialize = "CURSOR_RELAY_SANDBOX")]
-    Sandbox,
-    #[strum(serialize = "CURSOR_BACKEND_URL")]
-    CursorUrl,
-    #[strum(serialize = "CURSOR_SDK_BRIDGE_BIN")]
-    BridgeProgram,
-    #[strum(serialize = "CURSOR_AGENT_COMMAND")]
-    AgentProgram,
-    #[strum(serialize = "CURSOR_SUBAGENT_ALLOWED_ROOTS")]
-    AllowedRoots,
-}
-
-impl Setting {
-    pub const KEYS: [Self; 2] = [Self::CursorKey, Self::RelayKey];
-
-    pub fn name(self) -> &'static str {
-        self.into()
-    }
-
-    /// A `.env` that merely lies in the current folder may be a stranger's. It must not choose
-    /// which programs run, where the key is sent, or where data is kept.
-    fn is_allowed_in_folder_file(self) -> bool {
-        Self::KEYS.contains(&self) || matches!(self, Self::Backend | Self::Compat | Self::Port | Self::MaxRuns)
-    }
-}
-
-pub type Values = BTreeMap<Setting, String>;
 
 #[derive(Debug, Clone, PartialEq)]
 pub enum Origin {
@@ -90,7 +34,7 @@ impl fmt::Display for Origin {
 pub struct Sources {
     pub flags: Values,
     pub environment: Values,
-    /// Named by the user, so trusted with every setting.
+    /// The user has named it, so it is trusted with every setting.
     pub env_file: Option<PathBuf>,
     /// The folder whose `.env` is read when no file is named.
     pub folder: Option<PathBuf>,

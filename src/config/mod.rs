@@ -3,6 +3,7 @@
 mod env_file;
 mod home;
 mod layers;
+mod setting;
 
 use std::num::NonZeroU16;
 use std::path::PathBuf;
@@ -15,10 +16,11 @@ use serde::Serialize;
 use strum::IntoEnumIterator;
 
 pub use home::Home;
-pub use layers::{Layers, Setting, Sources};
+pub use layers::{Layers, Sources};
+pub use setting::Setting;
 
-use crate::files;
-use crate::redact::Redactor;
+use crate::util::files;
+use crate::util::redact::Redactor;
 
 pub const DEFAULT_PORT: u16 = 8787;
 pub const CURSOR_KEY_PAGE: &str = "https://cursor.com/dashboard/integrations";
@@ -32,6 +34,13 @@ pub enum BackendChoice {
     Local,
     Cloud,
     Fake,
+}
+
+impl BackendChoice {
+    /// Whether requests go to Cursor, and so need a key and cost money.
+    pub fn reaches_cursor(self) -> bool {
+        self != Self::Fake
+    }
 }
 
 /// What happens to a request that declares tools.
@@ -123,7 +132,7 @@ impl Settings {
         })
     }
 
-    /// Set only to point at a stand-in for Cursor.
+    /// This is set only to point at a stand-in for Cursor.
     pub fn custom_cursor_url(&self) -> Option<&Url> {
         self.layers.value(Setting::CursorUrl).map(|_| &self.cursor_url)
     }
@@ -164,7 +173,7 @@ impl Settings {
         Ok(Setting::iter().filter(differs).collect())
     }
 
-    /// Said by start-up, the pages and every error that a missing key causes.
+    /// This is said by start-up, the pages and every error that a missing key causes.
     pub fn missing_key_help(&self) -> String {
         format!(
             "No Cursor API key is set. Create one at {CURSOR_KEY_PAGE}, put CURSOR_API_KEY=<key> in {} \

@@ -2,15 +2,16 @@
 
 use tokio::sync::mpsc::{self, OwnedPermit};
 
-use super::{Format, Output};
-use crate::event::{Event, Outcome, Usage};
-use crate::failure::{Code, Failure, Result};
-use crate::redact::{Redactor, StreamRedactor};
-use crate::text;
+use super::Format;
+use crate::types::event::{Event, Outcome, Usage};
+use crate::types::failure::{Code, Failure, Result};
+use crate::types::item::Output;
+use crate::util::redact::{Redactor, StreamRedactor};
+use crate::util::text;
 
 /// A run never waits for its client, so this many events may pile up before the client is given up on.
 const CLIENT_BACKLOG: usize = 250_000;
-const LARGEST_ANSWER: usize = 32 * 1024 * 1024;
+const MAX_ANSWER_BYTES: usize = 32 * 1024 * 1024;
 
 pub struct Answer {
     pub output: Output,
@@ -18,7 +19,7 @@ pub struct Answer {
     pub bytes: usize,
     byte_limit: Option<usize>,
     redactor: StreamRedactor,
-    /// Of the text that `redactor` is reading.
+    /// The text that `redactor` is reading is reasoning.
     is_reasoning: bool,
     /// The output so far, when its text has to be checked before the client sees any.
     held: Option<Output>,
@@ -75,7 +76,7 @@ impl Answer {
             _ => 0,
         };
         self.bytes += bytes;
-        if self.bytes > LARGEST_ANSWER {
+        if self.bytes > MAX_ANSWER_BYTES {
             return Err(Code::RunFailed.because("The answer grew past 32 MB, so the run was stopped."));
         }
         let outcome = (bytes > room).then_some(Outcome::Incomplete);

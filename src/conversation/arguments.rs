@@ -6,9 +6,9 @@
 use serde_json::Value;
 
 /// Beyond this a double no longer holds every whole number.
-const LARGEST_EXACT: f64 = 9_007_199_254_740_992.0;
+const MAX_EXACT_INTEGER: f64 = 9_007_199_254_740_992.0;
 /// Ends the expansion of a schema that refers to itself.
-const MOST_ALTERNATIVES: usize = 64;
+const MAX_ALTERNATIVES: usize = 64;
 
 pub fn repair(arguments: &mut Value, schema: &Value) {
     repair_value(arguments, vec![schema], schema);
@@ -66,22 +66,22 @@ fn repair_value(value: &mut Value, schemas: Vec<&Value>, root: &Value) {
     }
 }
 
-/// Whatever the schema says: it often says `number` where the client's code wants an integer.
+/// This ignores the schema, which often says `number` where the client's code wants an integer.
 fn make_whole(value: &mut Value) {
     if let Some(float) =
-        value.as_f64().filter(|float| value.is_f64() && float.fract() == 0.0 && float.abs() <= LARGEST_EXACT)
+        value.as_f64().filter(|float| value.is_f64() && float.fract() == 0.0 && float.abs() <= MAX_EXACT_INTEGER)
     {
         *value = Value::from(float as i64);
     }
 }
 
 fn with_alternatives<'a>(mut schemas: Vec<&'a Value>, root: &'a Value) -> Vec<&'a Value> {
-    for index in 0..MOST_ALTERNATIVES {
+    for index in 0..MAX_ALTERNATIVES {
         let Some(&schema) = schemas.get(index) else { break };
         schemas.extend(schema["$ref"].as_str().and_then(|target| root.pointer(target.strip_prefix('#')?)));
         schemas.extend(["anyOf", "oneOf", "allOf"].iter().filter_map(|key| schema[key].as_array()).flatten());
     }
-    schemas.truncate(MOST_ALTERNATIVES);
+    schemas.truncate(MAX_ALTERNATIVES);
     schemas
 }
 

@@ -3,12 +3,12 @@
 //! What Cursor bills is no guide: it adds up every model call of a run. And a call's own figure
 //! comes only after its tools have finished, too late for the reply that asks for them.
 
-use crate::event::Usage;
 use crate::model::{HARNESS_TOKENS, Model};
+use crate::types::event::{Event, Usage};
 
-/// Carried from turn to turn along with the agent.
+/// It is carried from request to request along with the agent.
 #[derive(Debug, Default)]
-pub struct Gauge {
+pub struct ContextEstimate {
     /// Our estimate of the current request.
     estimate: i64,
     /// Our estimate of the request before, while its model call has yet to be reported.
@@ -19,15 +19,19 @@ pub struct Gauge {
     measured: Option<Usage>,
 }
 
-impl Gauge {
+impl ContextEstimate {
     pub fn next_request(&mut self, estimate: i64, resumes_run: bool) {
         self.unreported = Some(self.estimate).filter(|_| resumes_run && self.measured.is_none());
         (self.estimate, self.measured) = (estimate, None);
     }
 
-    /// The model is answering the current request, so any figure from now on is about that.
-    pub fn model_spoke(&mut self) {
-        self.unreported = None;
+    pub fn observe(&mut self, event: &Event, model: &Model) {
+        match event {
+            // The model is answering the current request, so any figure from now on is about that.
+            Event::Text(_) | Event::Reasoning(_) | Event::ToolCalls(_) => self.unreported = None,
+            Event::Context(call) => self.measure(*call, model),
+            _ => {}
+        }
     }
 
     /// A figure that no single call could have is ignored.

@@ -7,14 +7,15 @@ use blake3::{Hash, Hasher};
 use serde_json::Value;
 
 use super::prepare::Prepared;
-use super::{Format, Item, Role, ToolInput};
-use crate::content::Image;
+use super::{Format, ToolInput};
+use crate::types::content::Image;
+use crate::types::item::{Item, Role};
 
 /// The digest after each item of a history. Equal digests mean equal histories up to there.
 #[derive(Default)]
-pub struct Trail(Vec<Hash>);
+pub struct HistoryHashes(Vec<Hash>);
 
-impl Trail {
+impl HistoryHashes {
     pub fn extend<'a>(&mut self, items: impl IntoIterator<Item = &'a Item>) {
         for item in items.into_iter().filter(|item| !matches!(item, Item::Reasoning(_))) {
             let mut digest = Digest::default();
@@ -35,14 +36,14 @@ impl Trail {
 
 #[derive(Debug, Clone, Copy)]
 pub struct Position {
-    /// At least one.
+    /// This is at least one.
     pub length: usize,
     digest: Hash,
 }
 
 /// Everything that an agent is told once, and that cannot be changed afterwards.
 pub fn setup(prepared: &Prepared) -> Hash {
-    let Prepared { request, model, toolbox, .. } = prepared;
+    let Prepared { request, model, tool_registry, .. } = prepared;
     let mut digest = Digest::default();
     digest.field(model.to_string()).field(request.compat.to_string()).field([u8::from(request.parallel_calls)]);
     digest
@@ -55,7 +56,7 @@ pub fn setup(prepared: &Prepared) -> Hash {
         Format::JsonSchema { schema, .. } => digest.json(schema, Descriptions::Count),
     };
     digest.field([u8::from(prepared.tools_withheld)]);
-    for (name, tool) in toolbox.iter() {
+    for (name, tool) in tool_registry.iter() {
         digest.field(name).field(tool.namespace.as_deref().unwrap_or_default()).field(&tool.name);
         match &tool.input {
             ToolInput::Json(schema) => digest.json(schema, Descriptions::Skip),
@@ -75,7 +76,7 @@ enum Descriptions {
 struct Digest(Hasher);
 
 impl Digest {
-    /// With its length, so that no two lists of fields run together alike.
+    /// The length is hashed too, so that no two lists of fields run together alike.
     fn field(&mut self, bytes: impl AsRef<[u8]>) -> &mut Self {
         self.0.update(&bytes.as_ref().len().to_le_bytes()).update(bytes.as_ref());
         self

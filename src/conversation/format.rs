@@ -5,10 +5,10 @@ use std::collections::HashSet;
 use serde::de::IgnoredAny;
 use serde_json::Value;
 
-use crate::failure::{Code, Failure, Result};
+use crate::types::failure::{Code, Failure, Result};
 
-const DEEPEST_SCHEMA: usize = 40;
-const MOST_REFERENCES: usize = 200;
+const MAX_SCHEMA_DEPTH: usize = 40;
+const MAX_REFERENCES: usize = 200;
 
 #[derive(Default)]
 pub enum Format {
@@ -27,9 +27,9 @@ impl Format {
     pub fn json_schema(schema: Value) -> Result<Self, String> {
         // The validator recurses along both, so together they bound its stack.
         let mut references = HashSet::new();
-        if depth(&schema, &mut references) > DEEPEST_SCHEMA || references.len() > MOST_REFERENCES {
+        if depth(&schema, &mut references) > MAX_SCHEMA_DEPTH || references.len() > MAX_REFERENCES {
             return Err(format!(
-                "it nests deeper than {DEEPEST_SCHEMA} levels, or refers to more than {MOST_REFERENCES} definitions"
+                "it nests deeper than {MAX_SCHEMA_DEPTH} levels, or refers to more than {MAX_REFERENCES} definitions"
             ));
         }
         // A pattern must not be able to stall the gateway.
@@ -82,7 +82,7 @@ impl Format {
     }
 }
 
-/// Also gathers the targets of its references.
+/// Measures the schema's nesting, and gathers the targets of its references.
 fn depth<'a>(schema: &'a Value, references: &mut HashSet<&'a str>) -> usize {
     references.extend(["$ref", "$dynamicRef", "$recursiveRef"].into_iter().filter_map(|key| schema[key].as_str()));
     let children = schema

@@ -10,16 +10,16 @@ use blake3::Hash;
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
-use super::fingerprint::{Position, Trail};
-use super::{Item, Role};
+use super::fingerprint::{HistoryHashes, Position};
 use crate::store::Continuation;
+use crate::types::item::{Item, Role};
 
 const PARKED_FOR: Duration = Duration::from_secs(30 * 60);
 /// Idle and held agents are counted apart, so that neither kind crowds out the other.
-const MOST_OF_A_KIND: usize = 32;
+const MAX_AGENTS_OF_A_KIND: usize = 32;
 
 pub struct Parked<T> {
-    pub session: T,
+    pub agent: T,
     pub conversation: String,
     pub setup: Hash,
     pub thread: Option<String>,
@@ -29,34 +29,40 @@ pub struct Parked<T> {
     pub since: Instant,
 }
 
-pub struct Claimant<'a> {
+pub struct Lookup<'a> {
     pub setup: Hash,
     pub thread: Option<&'a str>,
     pub items: &'a [Item],
-    pub trail: &'a Trail,
+    pub hashes: &'a HistoryHashes,
 }
 
 pub struct Claim<T> {
     pub how: Continuation,
     pub parked: Option<Parked<T>>,
-    /// Known even when the agent is of no use.
+    /// This is known even when the agent is of no use.
     pub conversation: Option<String>,
 }
 
-/// `None` once closed.
-pub struct Parking<T>(Mutex<Option<Vec<Parked<T>>>>);
+impl<T> Claim<T> {
+    pub fn none(how: Continuation) -> Self {
+        Self { how, parked: None, conversation: None }
+    }
+}
 
-impl<T> Default for Parking<T> {
+/// It holds `None` once it is closed.
+pub struct AgentPool<T>(Mutex<Option<Vec<Parked<T>>>>);
+
+impl<T> Default for AgentPool<T> {
     fn default() -> Self {
         Self(Mutex::new(Some(Vec::new())))
     }
 }
 
-impl<T> Parking<T> {
+impl<T> AgentPool<T> {
     pub fn park(&self, parked: Parked<T>) {
         let Some(all) = &mut *self.0.lock() else { return };
         let is_same_kind = |other: &Parked<T>| other.is_held() == parked.is_held();
-        if all.iter().filter(|other| is_same_kind(other)).count() >= MOST_OF_A_KIND
+        if all.iter().filter(|other| is_same_kind(other)).count() >= MAX_AGENTS_OF_A_KIND
             && let Some(oldest) = all.iter().position(is_same_kind)
         {
             all.remove(oldest);
@@ -64,19 +70,19 @@ impl<T> Parking<T> {
         all.push(parked);
     }
 
-    /// Also drops the held runs that this request shows to be abandoned.
-    pub fn claim(&self, claimant: &Claimant) -> Claim<T> {
+    /// This also drops the held runs that this request shows to be abandoned.
+    pub fn claim(&self, lookup: &Lookup) -> Claim<T> {
         let mut guard = self.0.lock();
         let mut none = Vec::new();
         let all = guard.as_mut().unwrap_or(&mut none);
 
-        let fitting = all.iter().enumerate().filter(|(_, parked)| parked.fits(claimant));
+        let fitting = all.iter().enumerate().filter(|(_, parked)| parked.fits(lookup));
         let best = fitting.max_by_key(|(_, parked)| parked.position.length).map(|(index, _)| index);
         let parked = best.map(|index| all.remove(index));
-        let relative = all.iter().rfind(|parked| claimant.trail.goes_on_from(&parked.position));
+        let relative = all.iter().rfind(|parked| lookup.hashes.goes_on_from(&parked.position));
         let mut conversation = parked.as_ref().or(relative).map(|parked| parked.conversation.clone());
-        let has_other_setup = relative.is_some_and(|parked| parked.setup != claimant.setup);
-        let abandoned: Vec<_> = all.extract_if(.., |parked| parked.is_abandoned_by(claimant)).collect();
+        let has_other_setup = relative.is_some_and(|parked| parked.setup != lookup.setup);
+        let abandoned: Vec<_> = all.extract_if(.., |parked| parked.is_abandoned_by(lookup)).collect();
         conversation = conversation.or(abandoned.first().map(|parked| parked.conversation.clone()));
 
         let how = match &parked {
@@ -84,7 +90,7 @@ impl<T> Parking<T> {
             Some(_) => Continuation::Continued,
             None if has_other_setup => Continuation::RebuiltChangedSetup,
             None if !abandoned.is_empty() => Continuation::RebuiltInterruptedTools,
-            None if has_history(claimant.items) => Continuation::RebuiltUnknownHistory,
+            None if has_history(lookup.items) => Continuation::RebuiltUnknownHistory,
             None => Continuation::New,
         };
         Claim { how, parked, conversation }
@@ -110,12 +116,12 @@ impl<T> Parked<T> {
         !self.awaited.is_empty()
     }
 
-    fn fits(&self, claimant: &Claimant) -> bool {
-        if self.setup != claimant.setup || !claimant.trail.goes_on_from(&self.position) {
+    fn fits(&self, lookup: &Lookup) -> bool {
+        if self.setup != lookup.setup || !lookup.hashes.goes_on_from(&self.position) {
             return false;
         }
         // A held run can be given nothing but the outputs of its calls, and needs them all.
-        let new_items = &claimant.items[self.position.length..];
+        let new_items = &lookup.items[self.position.length..];
         let answered =
             new_items.iter().map(|item| if let Item::ToolOutput { call_id, .. } = item { Some(call_id) } else { None });
         !self.is_held()
@@ -124,14 +130,14 @@ impl<T> Parked<T> {
     }
 
     /// A sub-agent's history may show its parent's open calls, but it has a thread of its own.
-    fn is_abandoned_by(&self, claimant: &Claimant) -> bool {
+    fn is_abandoned_by(&self, lookup: &Lookup) -> bool {
         let mentions_call = |item: &Item| match item {
             Item::ToolCall(call) => self.awaited.contains(&call.call_id),
             _ => false,
         };
         self.is_held()
-            && self.thread.as_deref() == claimant.thread
-            && (self.thread.is_some() || claimant.items.iter().any(mentions_call))
+            && self.thread.as_deref() == lookup.thread
+            && (self.thread.is_some() || lookup.items.iter().any(mentions_call))
     }
 }
 
@@ -147,8 +153,8 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
-    use crate::content::Content;
-    use crate::event::ToolCall;
+    use crate::types::content::Content;
+    use crate::types::event::ToolCall;
 
     fn call(id: &str) -> Item {
         Item::ToolCall(ToolCall {
@@ -164,20 +170,20 @@ mod tests {
         Item::ToolOutput { call_id: id.into(), content: vec![Content::Text("ok".into())] }
     }
 
-    fn trail(items: &[Item]) -> Trail {
-        let mut trail = Trail::default();
-        trail.extend(items);
-        trail
+    fn hashes(items: &[Item]) -> HistoryHashes {
+        let mut hashes = HistoryHashes::default();
+        hashes.extend(items);
+        hashes
     }
 
-    fn parked<T>(session: T, setup: u8, items: &[Item]) -> Parked<T> {
+    fn parked<T>(agent: T, setup: u8, items: &[Item]) -> Parked<T> {
         let open_calls = items
             .iter()
             .rev()
             .map_while(|item| if let Item::ToolCall(call) = item { Some(call.call_id.clone()) } else { None });
-        let (setup, position) = (blake3::hash(&[setup]), trail(items).end().unwrap());
+        let (setup, position) = (blake3::hash(&[setup]), hashes(items).end().unwrap());
         Parked {
-            session,
+            agent,
             conversation: "c".into(),
             setup,
             thread: None,
@@ -187,29 +193,29 @@ mod tests {
         }
     }
 
-    fn claim<T>(parking: &Parking<T>, setup: u8, items: &[Item]) -> Claim<T> {
-        parking.claim(&Claimant { setup: blake3::hash(&[setup]), thread: None, items, trail: &trail(items) })
+    fn claim<T>(pool: &AgentPool<T>, setup: u8, items: &[Item]) -> Claim<T> {
+        pool.claim(&Lookup { setup: blake3::hash(&[setup]), thread: None, items, hashes: &hashes(items) })
     }
 
     #[tokio::test(start_paused = true)]
     async fn a_hold_expires_and_the_next_request_rebuilds() {
-        let (parking, run) = (Parking::default(), Arc::new(()));
+        let (pool, run) = (AgentPool::default(), Arc::new(()));
         let history = [Item::said(Role::User, "go"), call("a"), output("a")];
-        parking.park(parked(run.clone(), 0, &history[..2]));
-        tokio::time::timeout(PARKED_FOR - Duration::from_secs(1), parking.expire_forever()).await.ok();
+        pool.park(parked(run.clone(), 0, &history[..2]));
+        tokio::time::timeout(PARKED_FOR - Duration::from_secs(1), pool.expire_forever()).await.ok();
         assert_eq!(Arc::strong_count(&run), 2);
-        tokio::time::timeout(Duration::from_secs(2), parking.expire_forever()).await.ok();
+        tokio::time::timeout(Duration::from_secs(2), pool.expire_forever()).await.ok();
         assert_eq!(Arc::strong_count(&run), 1);
-        assert_eq!(claim(&parking, 0, &history).how, Continuation::RebuiltUnknownHistory);
+        assert_eq!(claim(&pool, 0, &history).how, Continuation::RebuiltUnknownHistory);
     }
 
     #[test]
     fn the_oldest_agent_makes_room() {
-        let parking = Parking::default();
+        let pool = AgentPool::default();
         let history = |n: usize| vec![Item::said(Role::Assistant, n.to_string()), Item::said(Role::User, "more")];
-        (0..=MOST_OF_A_KIND).for_each(|n| parking.park(parked(n, 0, &history(n)[..1])));
-        assert!(claim(&parking, 0, &history(0)).parked.is_none());
-        assert_eq!(claim(&parking, 0, &history(1)).parked.unwrap().session, 1);
+        (0..=MAX_AGENTS_OF_A_KIND).for_each(|n| pool.park(parked(n, 0, &history(n)[..1])));
+        assert!(claim(&pool, 0, &history(0)).parked.is_none());
+        assert_eq!(claim(&pool, 0, &history(1)).parked.unwrap().agent, 1);
     }
 
     proptest! {
@@ -218,7 +224,7 @@ mod tests {
         /// The agent here is simply the setup and the items that it has been shown.
         #[test]
         fn an_agent_only_gets_a_history_that_it_has_seen(steps in prop::collection::vec(any::<[u8; 5]>(), 1..60)) {
-            let parking = Parking::<(u8, Vec<Item>)>::default();
+            let pool = AgentPool::<(u8, Vec<Item>)>::default();
             let mut conversations: Vec<(u8, Vec<Item>)> = vec![(0, Vec::new())];
             for (number, [which, action, place, word, reply]) in steps.into_iter().enumerate() {
                 let which = usize::from(which) % conversations.len();
@@ -229,7 +235,7 @@ mod tests {
                 match action % 8 {
                     0 => items.truncate(place),
                     1 if !items.is_empty() => items[place] = Item::said(Role::User, &word),
-                    2 if !items.is_empty() => drop(items.remove(place)),
+                    2 if !items.is_empty() => { items.remove(place); }
                     3 => setup ^= 1,
                     _ => {}
                 }
@@ -238,8 +244,8 @@ mod tests {
                     items.push(Item::said(Role::User, &word));
                 }
 
-                let claim = claim(&parking, setup, &items);
-                if let Some(Parked { session: (its_setup, seen), position, awaited, .. }) = &claim.parked {
+                let claim = claim(&pool, setup, &items);
+                if let Some(Parked { agent: (its_setup, seen), position, awaited, .. }) = &claim.parked {
                     prop_assert_eq!((*its_setup, &seen[..]), (setup, &items[..position.length]));
                     let outputs: Vec<_> = awaited.iter().map(|id| output(id)).collect();
                     prop_assert!(outputs.is_empty() || items[position.length..] == outputs);
@@ -251,7 +257,7 @@ mod tests {
                     0 => items.extend([call(&format!("a{number}")), call(&format!("b{number}"))]),
                     _ => items.push(Item::said(Role::Assistant, &word)),
                 }
-                parking.park(parked((setup, items.clone()), setup, &items));
+                pool.park(parked((setup, items.clone()), setup, &items));
                 if reply % 5 == 0 { conversations.push((setup, items)) } else { conversations[which] = (setup, items) }
             }
         }

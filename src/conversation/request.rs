@@ -1,15 +1,18 @@
-//! What a door asks for, in no client's format.
+//! What a client asks for, in no protocol's format.
 
 use std::sync::Arc;
 
 use serde_json::Value;
 
-use super::{Format, Item, Tool};
+use super::{Format, Tool};
 use crate::config::Compat;
-use crate::model::Wish;
+use crate::model::ModelRequest;
+use crate::types::failure::{Code, Failure};
+use crate::types::item::Item;
 
 pub struct Request {
-    pub model: Wish,
+    pub fields: &'static FieldNames,
+    pub model: ModelRequest,
     pub instructions: Option<String>,
     /// A stored run whose history and answer come before `items`.
     pub previous_run: Option<String>,
@@ -27,15 +30,46 @@ pub struct Request {
     pub thread: Option<String>,
     /// The fields that will have no effect.
     pub ignored: Vec<String>,
-    /// The door's own account of the request, kept with the run's text.
+    /// The protocol's own account of the request, which is kept with the run's text.
     pub description: Vec<Arc<Value>>,
 }
 
+/// What a protocol calls the parts of a request, so that a message can name the field at fault.
+pub struct FieldNames {
+    pub items: &'static str,
+    pub image_url: &'static str,
+    pub tools: &'static str,
+    pub format: &'static str,
+    pub effort: &'static str,
+    pub previous_run: &'static str,
+    pub store: &'static str,
+}
+
+impl FieldNames {
+    /// These suit a request that no client has written.
+    pub const PLAIN: Self = Self {
+        items: "items",
+        image_url: "image",
+        tools: "tools",
+        format: "format",
+        effort: "effort",
+        previous_run: "previous_run",
+        store: "store",
+    };
+
+    pub(super) fn not_stored(&self, id: &str) -> Failure {
+        let store = self.store;
+        Code::NotFound
+            .because(format!("No stored response has the id `{id}`. One made with `{store}: false` is not kept."))
+    }
+}
+
 impl Request {
-    /// Text for text on the default model, and nothing stored.
+    /// Asks the default model for text, and stores nothing.
     pub fn plain(items: Vec<Item>) -> Self {
         Self {
-            model: Wish::default(),
+            fields: &FieldNames::PLAIN,
+            model: ModelRequest::default(),
             instructions: None,
             previous_run: None,
             items,

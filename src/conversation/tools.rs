@@ -7,10 +7,10 @@ use serde_json::{Value, json};
 
 use super::arguments;
 use crate::cursor::local::CustomTool;
-use crate::event::ToolCall;
-use crate::text;
+use crate::types::event::ToolCall;
+use crate::util::text;
 
-const LONGEST_NAME: usize = 64;
+const MAX_NAME_BYTES: usize = 64;
 
 #[derive(Debug, Clone)]
 pub struct Tool {
@@ -31,11 +31,11 @@ pub enum ToolInput {
     },
 }
 
-/// By the name that Cursor knows each one under.
+/// Finds a client's tool by the name that Cursor knows it under.
 #[derive(Default)]
-pub struct Toolbox(BTreeMap<String, Tool>);
+pub struct ToolRegistry(BTreeMap<String, Tool>);
 
-impl Toolbox {
+impl ToolRegistry {
     pub fn new(mut tools: Vec<Tool>) -> Self {
         let mut seen = HashSet::new();
         tools.retain(|tool| seen.insert((tool.namespace.clone(), tool.name.clone())));
@@ -52,7 +52,7 @@ impl Toolbox {
         renamed.sort_by_key(Tool::full_name);
         for tool in renamed {
             let readable = tool.full_name().replace('.', "__").replace(|c| !is_name_character(c), "_");
-            let numbered = (2..).map(|number| format!("{}_{number}", text::head(&readable, LONGEST_NAME - 8)));
+            let numbered = (2..).map(|number| format!("{}_{number}", text::head(&readable, MAX_NAME_BYTES - 8)));
             let mut candidates = [readable.clone()].into_iter().chain(numbered);
             let name = candidates.find(|name| is_valid(name) && !by_name.contains_key(name));
             by_name.insert(name.unwrap_or(readable), tool);
@@ -161,7 +161,7 @@ impl Tool {
 
 /// The bridge keeps tools in a JavaScript object, where `__proto__` is no ordinary key.
 fn is_valid(name: &str) -> bool {
-    (1..=LONGEST_NAME).contains(&name.len()) && name.chars().all(is_name_character) && name != "__proto__"
+    (1..=MAX_NAME_BYTES).contains(&name.len()) && name.chars().all(is_name_character) && name != "__proto__"
 }
 
 fn is_name_character(c: char) -> bool {
@@ -187,8 +187,9 @@ mod tests {
     #[test]
     fn a_valid_unique_name_is_kept() {
         let declared = [(None, "run"), (Some("mcp__a"), "run"), (Some("mcp__a"), "status"), (None, "a b")];
-        let toolbox = Toolbox::new(declared.map(|(space, name)| tool((space.map(Into::into), name.into()))).into());
-        assert_eq!(toolbox.0.keys().collect::<Vec<_>>(), ["a_b", "mcp__a__run", "run", "status"]);
+        let tool_registry =
+            ToolRegistry::new(declared.map(|(space, name)| tool((space.map(Into::into), name.into()))).into());
+        assert_eq!(tool_registry.0.keys().collect::<Vec<_>>(), ["a_b", "mcp__a__run", "run", "status"]);
     }
 
     proptest! {
@@ -197,13 +198,13 @@ mod tests {
         fn every_tool_is_reachable_under_a_valid_name(
             names in prop::collection::btree_set((prop::option::of("[a_.]{1,2}"), "[a_.é]{1,4}|a{70}"), 0..20),
         ) {
-            let toolbox = Toolbox::new(names.iter().cloned().map(tool).collect());
+            let tool_registry = ToolRegistry::new(names.iter().cloned().map(tool).collect());
             let restore = |declared: CustomTool| {
                 assert!(is_valid(&declared.name));
-                let call = toolbox.restore(ToolCall { name: declared.name, ..ToolCall::default() });
+                let call = tool_registry.restore(ToolCall { name: declared.name, ..ToolCall::default() });
                 (call.namespace, call.name)
             };
-            prop_assert_eq!(names, toolbox.declarations().into_iter().map(restore).collect());
+            prop_assert_eq!(names, tool_registry.declarations().into_iter().map(restore).collect());
         }
     }
 }

@@ -4,11 +4,10 @@ use std::time::Duration;
 
 use tokio::sync::mpsc::Sender;
 
-use crate::event::{Event, Outcome};
+use super::prompt::Prompt;
 use crate::model::{Catalogue, Entry, Param, Variant};
-use crate::text;
+use crate::types::event::{Event, Outcome};
 
-const LONGEST_ECHO: usize = 1000;
 /// Slow enough to watch it stream.
 const PAUSE_PER_WORD: Duration = Duration::from_millis(5);
 
@@ -36,8 +35,8 @@ pub fn catalogue() -> Catalogue {
     }
 }
 
-pub async fn run(message: String, events: Sender<Event>) {
-    let answer = format!("[fake backend] You said: {}", text::head(&message, LONGEST_ECHO));
+pub async fn run(prompt: Prompt, events: Sender<Event>) {
+    let answer = format!("[fake backend] You said: {}", prompt.subject);
     let words = answer.split_inclusive(' ').map(|word| Event::Text(word.to_owned()));
     let started = Event::Started { cursor_run_id: "fake".to_owned() };
     for event in [started].into_iter().chain(words).chain([Event::Ended(Outcome::Completed)]) {

@@ -1,6 +1,6 @@
 //! Reconciling streamed text with a run's result, which repeats the last message only.
 
-use crate::event::Event;
+use crate::types::event::Event;
 
 #[derive(Default)]
 pub struct LastMessage {

@@ -1,13 +1,16 @@
-//! The edge towards Cursor. Its wire formats end here; what leaves is [`Event`](crate::event::Event).
+//! The edge towards Cursor. Its wire formats end here; what leaves is [`Event`](crate::types::event::Event).
 //!
 //! A backend reports a run on a channel, and stops the run when the receiver is dropped.
 
 pub mod acp;
+mod agent;
+mod cached;
 pub mod cloud;
+mod failures;
 pub mod fake;
 mod last_message;
 pub mod local;
-mod remembered;
+mod prompt;
 mod updates;
 
 use std::path::PathBuf;
@@ -17,35 +20,28 @@ use std::time::Duration;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-use crate::backend::Backend;
+pub use agent::Agent;
+pub use prompt::Prompt;
+
 use crate::config::{BackendChoice, Settings};
-use crate::content::Image;
-use crate::failure::{Code, Failure, Result};
-use crate::model::{Catalogue, Model, Resolved, Wish};
-use crate::redact::Redactor;
-use crate::text;
+use crate::model::{Catalogue, Model, ModelRequest, Resolved};
+use crate::types::backend::Backend;
+use crate::types::failure::{Code, Failure, Result};
+use cached::Cached;
 use cloud::{Cloud, Identity};
-use local::{BridgeHome, Local};
-use remembered::Remembered;
+use local::{AgentOptions, BridgeHome, Local};
 
 /// How long an answer about the account is used before Cursor is asked again.
 const FRESH_FOR: Duration = Duration::from_secs(10 * 60);
 /// An unknown model may be brand new, but a client that repeats a typo must not flood Cursor.
 const RECHECK_AFTER: Duration = Duration::from_secs(30);
 
-/// One message to an agent. Cursor takes neither roles nor history, so all of it is in `text`.
-#[derive(Debug, Clone, Default, PartialEq)]
-pub struct Prompt {
-    pub text: String,
-    pub images: Vec<Image>,
-}
-
 pub struct Cursor {
     choice: BackendChoice,
     cloud: Result<Cloud>,
     local: Result<Local>,
-    catalogue: Remembered<Catalogue>,
-    identity: Remembered<Identity>,
+    catalogue: Cached<Catalogue>,
+    identity: Cached<Identity>,
     background: TaskTracker,
     stopping: CancellationToken,
 }
@@ -53,21 +49,19 @@ pub struct Cursor {
 impl Cursor {
     /// Starts nothing yet. `scratch` is a folder for the bridge that is wiped after us.
     pub fn new(settings: &Settings, scratch: PathBuf, bridge_home: BridgeHome) -> Self {
-        let key = || {
-            settings.cursor_key.clone().ok_or_else(|| Code::MissingCursorApiKey.because(settings.missing_key_help()))
+        let key = match (&settings.cursor_key, settings.backend) {
+            (_, BackendChoice::Fake) => {
+                Err(Code::BridgeUnavailable.because("CURSOR_BACKEND=fake leaves Cursor unused. Remove that setting."))
+            }
+            (None, _) => Err(Code::MissingCursorApiKey.because(settings.missing_key_help())),
+            (Some(key), _) => Ok(key.clone()),
         };
-        let local =
-            match settings.backend {
-                BackendChoice::Fake => Err(Code::BridgeUnavailable
-                    .because("CURSOR_BACKEND=fake leaves the bridge unused. Remove that setting.")),
-                _ => key().map(|key| Local::new(settings, key, scratch, bridge_home)),
-            };
         Self {
             choice: settings.backend,
-            cloud: key().map(|key| Cloud::new(settings.cursor_url.clone(), key, settings.redactor())),
-            local,
-            catalogue: Remembered::new(),
-            identity: Remembered::new(),
+            cloud: key.clone().map(|key| Cloud::new(settings.cursor_url.clone(), key, settings.redactor())),
+            local: key.map(|key| Local::new(settings, key, scratch, bridge_home)),
+            catalogue: Cached::new(),
+            identity: Cached::new(),
             background: TaskTracker::new(),
             stopping: CancellationToken::new(),
         }
@@ -90,7 +84,7 @@ impl Cursor {
         self.background.wait().await;
     }
 
-    pub fn is_fake(&self) -> bool {
+    fn is_fake(&self) -> bool {
         self.choice == BackendChoice::Fake
     }
 
@@ -125,6 +119,53 @@ impl Cursor {
             BackendChoice::Cloud => self.cloud().map(|_| Backend::Cloud),
             BackendChoice::Local => self.ready_local().await.map(|_| Backend::Local),
             BackendChoice::Cursor => Ok(self.local()?.check().await.map_or(Backend::Cloud, |()| Backend::Local)),
+        }
+    }
+
+    /// The backend that jobs run on. It is started now, and is ready after [`Self::until_ready`].
+    pub fn job_backend(&self) -> Backend {
+        if let Ok(local) = &self.local {
+            local.wake();
+        }
+        if self.is_fake() { Backend::Fake } else { Backend::Local }
+    }
+
+    pub async fn until_ready(&self, backend: Backend) -> Result<()> {
+        match backend {
+            Backend::Local => self.ready_local().await.map(drop),
+            Backend::Cloud => self.cloud().map(drop),
+            Backend::Acp | Backend::Fake => Ok(()),
+        }
+    }
+
+    /// Sessions bypass the backend, so they have to be refused where the user expects no bill.
+    pub fn check_sessions_allowed(&self) -> Result<()> {
+        if self.is_fake() {
+            let message = "CURSOR_BACKEND=fake has no sessions, as they would be real and billed. Remove that setting.";
+            return Err(Code::BrokenSetup.because(message));
+        }
+        Ok(())
+    }
+
+    /// Returns a new agent, which is removed when it is dropped. Cursor learns of it with its first run.
+    pub async fn agent(&self, backend: Backend, options: AgentOptions) -> Result<Agent> {
+        match backend {
+            Backend::Cloud => Ok(Agent::Cloud { id: Cloud::new_agent_id(), model: options.model }),
+            _ => self.named_agent(backend, local::Agent::new_id(), false, options).await,
+        }
+    }
+
+    /// Returns the agent of a job. `exists` says that it has run before.
+    pub async fn named_agent(
+        &self,
+        backend: Backend,
+        id: String,
+        exists: bool,
+        options: AgentOptions,
+    ) -> Result<Agent> {
+        match backend {
+            Backend::Fake => Ok(Agent::Fake { id }),
+            _ => Ok(Agent::Local(Arc::new(self.local()?.agent(id, exists, options).await?))),
         }
     }
 
@@ -166,45 +207,16 @@ impl Cursor {
         }
     }
 
-    pub async fn resolve(&self, wish: &Wish, default: &Model) -> Result<Resolved> {
-        let unknown = match self.catalogue().await?.resolve(wish, default) {
+    pub async fn resolve(&self, requested: &ModelRequest, default: &Model) -> Result<Resolved> {
+        let unknown = match self.catalogue().await?.resolve(requested, default) {
             Ok(resolved) => return Ok(resolved),
             Err(failure) => failure,
         };
-        self.catalogue_no_older_than(RECHECK_AFTER).await.map_err(|_| unknown)?.resolve(wish, default)
+        self.catalogue_no_older_than(RECHECK_AFTER).await.map_err(|_| unknown)?.resolve(requested, default)
     }
 
     async fn catalogue_no_older_than(&self, age: Duration) -> Result<Arc<Catalogue>> {
         let fetch = async { if self.is_fake() { Ok(fake::catalogue()) } else { self.cloud()?.catalogue().await } };
         self.catalogue.get(age, fetch).await
-    }
-}
-
-/// Cursor's own words for a failure of this kind, between what it means and what to do.
-fn refusal(code: Code, said: &str) -> Failure {
-    let meaning = match code {
-        Code::InvalidCursorApiKey => "Cursor refused CURSOR_API_KEY",
-        Code::CursorForbidden => "Cursor does not allow this for the account",
-        Code::UsageLimitExceeded => "The Cursor plan is used up",
-        Code::RateLimitExceeded => "Cursor's rate limit is reached",
-        Code::AgentLimitReached => "The account has too many cloud agents",
-        Code::ModelNotFound => "Cursor refused the model",
-        Code::CursorRejected => "Cursor refused the request",
-        Code::CursorUnreachable => "No answer from Cursor",
-        Code::AgentFailed => "The agent or its bridge has stopped working",
-        _ => "Cursor failed",
-    };
-    code.with_advice(format_args!("{meaning}: {}.", said.trim_end_matches('.')))
-}
-
-/// Why a run ended in an error. Cursor often gives no cause.
-fn run_failure(cause: Option<&str>, redactor: &Redactor) -> Failure {
-    let cause = cause.map(|cause| text::excerpt(&redactor.clean(cause), 600)).filter(|cause| !cause.is_empty());
-    // An agent that has been idle for long loses its sign-in although the key is fine.
-    let is_stale = |cause: &str| ["authenticat", "unauthorized"].iter().any(|word| cause.to_lowercase().contains(word));
-    match cause.as_deref() {
-        None => Code::AgentFailed.because("Cursor ended the run with an error and gave no reason. Try again."),
-        Some(cause) if is_stale(cause) => Code::AgentFailed.because(format!("The agent lost its sign-in: {cause}")),
-        Some(cause) => Code::RunFailed.because(format!("Cursor ended the run with an error: {cause}")),
     }
 }

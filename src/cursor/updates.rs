@@ -4,8 +4,8 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 
-use crate::event::{Action, Usage};
-use crate::text;
+use crate::types::event::{Action, Usage};
+use crate::util::text;
 
 const SHELL_OUTPUT_KEPT: usize = 4096;
 

@@ -1,10 +1,10 @@
-//! The MCP door: tools over standard input and output, for handing work to Cursor.
+//! The MCP server: tools over standard input and output, for handing work to Cursor.
 
+mod jobs;
 mod reply;
-mod session;
 mod session_replies;
+mod sessions;
 mod tool;
-mod worker;
 
 use std::borrow::Cow;
 use std::sync::Arc;
@@ -21,11 +21,11 @@ use serde::Deserialize;
 use tokio::sync::Semaphore;
 
 use crate::config::ToolSet;
-use crate::failure::{Code, Result};
 use crate::relay::Relay;
+use crate::types::failure::{Code, Result};
 use tool::{Call, Effect, Tool};
 
-const MOST_WAITERS: usize = 8;
+const MAX_WAITERS: usize = 8;
 /// Under the newer protocol Claude Code rejects what rmcp sends, so hosts are steered to these.
 const PROTOCOLS: [ProtocolVersion; 4] = [
     ProtocolVersion::V_2024_11_05,
@@ -47,11 +47,11 @@ impl Server {
     pub fn new(relay: Result<Arc<Relay>>, set: ToolSet, max_wait: Duration) -> Self {
         let (mut tools, mut instructions) = (Vec::new(), Vec::new());
         if set != ToolSet::Session {
-            tools.extend(worker::tools());
+            tools.extend(jobs::tools());
             instructions.push(include_str!("worker.md"));
         }
         if set != ToolSet::Worker {
-            tools.extend(session::tools());
+            tools.extend(sessions::tools());
             instructions.push(include_str!("session.md"));
         }
         if set == ToolSet::All {
@@ -68,7 +68,7 @@ impl Server {
             tools,
             instructions: instructions.join("\n"),
             max_wait,
-            waiters: Arc::new(Semaphore::new(MOST_WAITERS)),
+            waiters: Arc::new(Semaphore::new(MAX_WAITERS)),
         }
     }
 }
@@ -108,7 +108,7 @@ impl ServerHandler for Server {
         let tool = self.tools.iter().find(|tool| tool.name() == request.name).ok_or_else(unknown)?;
         let (result, redactor) = match self.relay.clone() {
             Ok(relay) => {
-                let redactor = relay.runs.redactor.clone();
+                let redactor = relay.redactor.clone();
                 let call = Call {
                     relay,
                     host,
@@ -133,10 +133,10 @@ struct EitherId {
 async fn cancel_either(call: Call, ids: EitherId) -> Result<reply::Reply> {
     match ids {
         EitherId { job_id: Some(job_id), session_id: None, turn_id: None } => {
-            worker::cancel(call, worker::JobId { job_id }).await
+            jobs::cancel(call, jobs::JobId { job_id }).await
         }
         EitherId { job_id: None, session_id: Some(session_id), turn_id: Some(turn_id) } => {
-            session::cancel(call, session::TurnId { session_id, turn_id }).await
+            sessions::cancel(call, sessions::TurnId { session_id, turn_id }).await
         }
         _ => Err(Code::InvalidArgs.because("Give either `job_id`, or `session_id` with `turn_id`.")),
     }

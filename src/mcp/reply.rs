@@ -3,10 +3,10 @@
 use rmcp::model::CallToolResult;
 use serde_json::{Map, Value, json};
 
-use crate::delegate::evidence::{Evidence, Listed};
-use crate::failure::{Code, Failure, Result};
-use crate::redact::Redactor;
-use crate::text;
+use crate::types::failure::{Code, Failure, Result};
+use crate::util::redact::Redactor;
+use crate::util::text;
+use crate::workspace::evidence::{Evidence, Listed};
 
 pub const PAGE_BYTES: usize = 8000;
 pub const FILES_PER_PAGE: usize = 40;

@@ -4,12 +4,12 @@ use serde_json::{Value, json};
 
 use super::reply::{PAGE_BYTES, Reply};
 use super::tool::Call;
-use crate::delegate::Record;
-use crate::delegate::session::{Phase, Session};
-use crate::failure::{Code, Result};
-use crate::question::{About, Choices, Question};
+use crate::delegated::Record;
+use crate::sessions::{Phase, Session};
 use crate::store::Status;
-use crate::text;
+use crate::types::failure::{Code, Result};
+use crate::types::question::{About, Choices, Question};
+use crate::util::text;
 
 /// A person has to see all of what they approve.
 const REQUEST_BYTES: usize = 64_000;
@@ -17,12 +17,12 @@ const REQUEST_BYTES: usize = 64_000;
 const NO_SANDBOX: &str = "There is no sandbox. An approved command runs as the user, with the network, all their \
     files, and an environment that holds the Cursor key if one is set.";
 
-fn display(whole: &str, most_bytes: usize) -> Value {
-    json!({"text": text::head(whole, most_bytes), "truncated": whole.len() > most_bytes})
+fn display(whole: &str, max_bytes: usize) -> Value {
+    json!({"text": text::head(whole, max_bytes), "truncated": whole.len() > max_bytes})
 }
 
 fn turn_status(call: &Call, record: &Record) -> &'static str {
-    let is_pending = call.relay.delegation.progress(&record.run.id).map(|progress| !progress.pending.is_empty());
+    let is_pending = call.relay.delegated.progress(&record.run.id).map(|progress| !progress.pending.is_empty());
     match record.run.status {
         status if status.is_live() && is_pending.unwrap_or(status == Status::Waiting) => "waiting_for_input",
         Status::Queued | Status::Running | Status::Waiting => "running",
@@ -35,8 +35,7 @@ fn turn_status(call: &Call, record: &Record) -> &'static str {
 
 fn turn(call: &Call, record: &Record) -> Reply {
     let session_id = &record.run.conversation;
-    let session_state =
-        call.relay.delegation.session(session_id).map_or(Phase::Tombstone, |session| session.state().phase);
+    let session_state = call.relay.sessions.get(session_id).map_or(Phase::Tombstone, |session| session.state().phase);
     Reply::default().with(json!({
         "session_id": session_id,
         "session_state": session_state,
@@ -52,9 +51,9 @@ fn ending(reply: Reply, record: &Record) -> Reply {
     reply.with_any(json!({"terminal_reason": reason})).with_failure(error).with_changes(record.evidence.as_ref(), 0)
 }
 
-/// After something was done to a turn.
+/// Returns the reply to a call that did something to a turn.
 pub async fn action(call: &Call, session_id: &str, turn_id: &str) -> Result<Reply> {
-    let record = call.relay.delegation.session_turn(session_id, turn_id).await?;
+    let record = call.relay.sessions.turn(session_id, turn_id).await?;
     if record.run.status.is_live() {
         return Ok(turn(call, &record));
     }
@@ -64,7 +63,7 @@ pub async fn action(call: &Call, session_id: &str, turn_id: &str) -> Result<Repl
 }
 
 pub async fn waited(call: &Call, session_id: &str, turn_id: &str) -> Result<Reply> {
-    let record = call.relay.delegation.session_turn(session_id, turn_id).await?;
+    let record = call.relay.sessions.turn(session_id, turn_id).await?;
     let reply = turn(call, &record);
     if !record.run.status.is_live() {
         return Ok(ending(
@@ -72,7 +71,7 @@ pub async fn waited(call: &Call, session_id: &str, turn_id: &str) -> Result<Repl
             &record,
         ));
     }
-    let progress = call.relay.delegation.progress(turn_id).unwrap_or_default();
+    let progress = call.relay.delegated.progress(turn_id).unwrap_or_default();
     if !progress.pending.is_empty() {
         return Ok(reply
             .with(json!({"wait_timeout": false, "pending": progress.pending.iter().map(pending).collect::<Value>()})));
@@ -112,8 +111,8 @@ pub async fn status(call: &Call, session: &Session) -> Result<Reply> {
     let state = session.state();
     let brief = async |turn_id: Option<String>| {
         let Some(turn_id) = turn_id else { return Value::Null };
-        let record = call.relay.delegation.session_turn(&session.id, &turn_id).await;
-        let waiting = call.relay.delegation.progress(&turn_id).unwrap_or_default().pending;
+        let record = call.relay.sessions.turn(&session.id, &turn_id).await;
+        let waiting = call.relay.delegated.progress(&turn_id).unwrap_or_default().pending;
         // The user may have deleted it from the history.
         let fields = json!({
             "turn_id": turn_id,

@@ -17,9 +17,9 @@ use tokio::sync::Semaphore;
 use tokio::time::{Instant, interval};
 
 use super::reply::Reply;
-use crate::failure::{Code, Result};
 use crate::relay::Relay;
-use crate::text;
+use crate::types::failure::{Code, Result};
+use crate::util::text;
 
 const PROGRESS_EVERY: Duration = Duration::from_secs(2);
 
@@ -100,7 +100,7 @@ impl Tool {
     }
 }
 
-/// As short as it can be, since every byte is in each of the host's prompts.
+/// The schema is as short as it can be, since every byte is in each of the host's prompts.
 fn schema<Args: JsonSchema>() -> JsonObject {
     let trim = |schema: &mut Schema| {
         for unneeded in ["title", "format", "minimum", "default"] {
@@ -123,11 +123,11 @@ fn schema<Args: JsonSchema>() -> JsonObject {
 impl Call {
     /// Waits for these turns, but never past `--max-wait`, and tells the host how they are doing.
     /// `false` if the host has cancelled the call.
-    pub async fn wait_for(&self, ids: &[&str], patience: Duration) -> bool {
-        let delegation = &self.relay.delegation;
+    pub async fn wait_for(&self, ids: &[&str], max_wait: Duration) -> bool {
+        let delegated = &self.relay.delegated;
         let waits = ids
             .iter()
-            .map(|id| delegation.wait(id, patience.min(self.deadline.saturating_duration_since(Instant::now()))));
+            .map(|id| delegated.wait(id, max_wait.min(self.deadline.saturating_duration_since(Instant::now()))));
         tokio::select! {
             biased;
             () = self.host.ct.cancelled() => false,
@@ -142,7 +142,7 @@ impl Call {
         loop {
             ticks.tick().await;
             let doing =
-                ids.iter().filter_map(|id| Some(format!("{id}: {}", self.relay.delegation.progress(id)?.last_action)));
+                ids.iter().filter_map(|id| Some(format!("{id}: {}", self.relay.delegated.progress(id)?.last_action)));
             let progress = ProgressNotificationParam::new(token.clone(), began.elapsed().as_secs_f64())
                 .with_message(text::join(doing, "; "));
             self.host.peer.notify_progress(progress).await.ok();

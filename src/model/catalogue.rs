@@ -2,19 +2,16 @@
 
 use std::collections::BTreeSet;
 
-use serde::Deserialize;
+use super::{Effort, Model, ModelRequest, Param};
+use crate::types::failure::{Code, Failure, Result};
+use crate::util::text::join;
 
-use super::{Effort, Model, Param, Wish};
-use crate::failure::{Code, Failure, Result};
-use crate::text::join;
-
-#[derive(Debug, Clone, Deserialize)]
+#[derive(Debug, Clone)]
 pub struct Catalogue {
     pub items: Vec<Entry>,
 }
 
-#[derive(Debug, Clone, Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
+#[derive(Debug, Clone, Default)]
 pub struct Entry {
     pub id: String,
     pub display_name: Option<String>,
@@ -24,20 +21,13 @@ pub struct Entry {
     pub variants: Vec<Variant>,
 }
 
-#[derive(Debug, Clone, Default, Deserialize)]
-#[serde(default)]
+#[derive(Debug, Clone, Default)]
 pub struct Parameter {
     pub id: String,
-    pub values: Vec<Choice>,
+    pub values: Vec<String>,
 }
 
-#[derive(Debug, Clone, Deserialize)]
-pub struct Choice {
-    pub value: String,
-}
-
-#[derive(Debug, Clone, Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
+#[derive(Debug, Clone, Default)]
 pub struct Variant {
     pub params: Vec<Param>,
     pub is_default: bool,
@@ -51,8 +41,8 @@ pub struct Resolved {
 }
 
 impl Catalogue {
-    pub fn resolve(&self, wish: &Wish, default: &Model) -> Result<Resolved> {
-        self.find(wish.id(default))?.resolve(wish, default)
+    pub fn resolve(&self, requested: &ModelRequest, default: &Model) -> Result<Resolved> {
+        self.find(requested.id(default))?.resolve(requested, default)
     }
 
     pub fn find(&self, name: &str) -> Result<&Entry> {
@@ -72,25 +62,25 @@ impl Catalogue {
 
 impl Entry {
     /// `default` is the user's saved choice. It lends its parameters to a bare id of the same model.
-    pub fn resolve(&self, wish: &Wish, default: &Model) -> Result<Resolved> {
-        let brackets = wish.spec.as_ref().and_then(|spec| spec.params.as_deref());
+    pub fn resolve(&self, requested: &ModelRequest, default: &Model) -> Result<Resolved> {
+        let brackets = requested.spec.as_ref().and_then(|spec| spec.params.as_deref());
         let preferred = if brackets.is_none() && self.id == default.id { default.params.as_slice() } else { &[] };
         let mut required: Vec<Param> = Vec::new();
-        for param in wish.params.iter().chain(brackets.unwrap_or_default()) {
+        for param in requested.params.iter().chain(brackets.unwrap_or_default()) {
             let param =
                 self.spelled_as_listed(param)?.filter(|param| required.iter().all(|earlier| earlier.id != param.id));
             required.extend(param);
         }
         let effort_is_free = !required.iter().any(|param| Effort::is_parameter(&param.id));
-        let params = self.best_variant(&required, preferred, wish.effort.filter(|_| effort_is_free))?;
+        let params = self.best_variant(&required, preferred, requested.effort.filter(|_| effort_is_free))?;
         let model = Model { id: self.id.clone(), params };
-        let is_unmet = wish.effort.is_some() && wish.effort != model.effort();
+        let is_unmet = requested.effort.is_some() && requested.effort != model.effort();
         Ok(Resolved { effort_ignored: is_unmet && (!effort_is_free || model.effort().is_none()), model })
     }
 
     /// What its bare id means.
     pub fn usual_variant(&self, default: &Model) -> Option<Model> {
-        Some(self.resolve(&Wish::default(), default).ok()?.model)
+        Some(self.resolve(&ModelRequest::default(), default).ok()?.model)
     }
 
     pub fn name(&self) -> &str {
@@ -99,7 +89,7 @@ impl Entry {
 
     /// Each parameter with its values. Some appear only in the variants.
     pub fn choices(&self) -> Vec<(&str, Vec<&str>)> {
-        let declared = self.parameters.iter().flat_map(|p| p.values.iter().map(move |choice| (&p.id, &choice.value)));
+        let declared = self.parameters.iter().flat_map(|p| p.values.iter().map(move |value| (&p.id, value)));
         let used = self.variants.iter().flat_map(|variant| &variant.params).map(|param| (&param.id, &param.value));
         let mut choices: Vec<(&str, Vec<&str>)> = Vec::new();
         for (id, value) in declared.chain(used) {
@@ -186,31 +176,37 @@ impl Entry {
 
 #[cfg(test)]
 mod tests {
-    use serde_json::{Value, json};
 
     use super::*;
     use crate::model::ModelSpec;
 
-    fn variants(default: &str, others: &[&str]) -> Vec<Value> {
+    fn variants(default: &str, others: &[&str]) -> Vec<Variant> {
         let variant = |written: &&str| {
             let spec: ModelSpec = format!("m[{written}]").parse().unwrap();
-            json!({"params": spec.params, "isDefault": *written == default})
+            Variant { params: spec.params.unwrap(), is_default: *written == default }
         };
         others.iter().chain([&default]).map(variant).collect()
     }
 
     fn resolve(asked: &str, effort: Option<Effort>) -> Result<String> {
         let grok = ["effort=low,fast=false", "effort=low,fast=true", "effort=high,fast=false", "effort=max,fast=true"];
-        let catalogue: Catalogue = serde_json::from_value(json!({"items": [
-            {"id": "grok", "aliases": ["g", "g", "both"], "variants": variants("effort=high,fast=true", &grok)},
-            {"id": "saved", "variants": variants("effort=high,fast=true", &grok)},
-            {"id": "gpt", "aliases": ["both"], "variants": variants("reasoning=low", &["reasoning=extra-high"])},
-            {"id": "loose", "parameters": [{"id": "fast", "values": [{"value": "true"}, {"value": "false"}]}]},
-            {"id": "plain"},
-        ]}))
-        .unwrap();
+        let entry = |id: &str, aliases: &[&str], variants| Entry {
+            id: id.to_owned(),
+            aliases: aliases.iter().map(ToString::to_string).collect(),
+            variants,
+            ..Entry::default()
+        };
+        let fast = Parameter { id: "fast".into(), values: vec!["true".into(), "false".into()] };
+        let items = vec![
+            entry("grok", &["g", "both"], variants("effort=high,fast=true", &grok)),
+            entry("saved", &[], variants("effort=high,fast=true", &grok)),
+            entry("gpt", &["both"], variants("reasoning=low", &["reasoning=extra-high"])),
+            Entry { parameters: vec![fast], ..entry("loose", &[], Vec::new()) },
+            entry("plain", &[], Vec::new()),
+        ];
+        let catalogue = Catalogue { items };
         let saved = Model { id: "saved".into(), params: vec![Param::new("effort", "low"), Param::new("fast", "true")] };
-        Ok(catalogue.resolve(&Wish { effort, ..Wish::named(Some(asked))? }, &saved)?.model.to_string())
+        Ok(catalogue.resolve(&ModelRequest { effort, ..ModelRequest::named(Some(asked))? }, &saved)?.model.to_string())
     }
 
     #[test]

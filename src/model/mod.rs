@@ -1,6 +1,7 @@
 //! Models: what Cursor offers, how users name one, and which variant that means.
 
 mod catalogue;
+mod defaults;
 mod effort;
 mod spec;
 
@@ -8,15 +9,15 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-pub use catalogue::{Catalogue, Choice, Entry, Parameter, Resolved, Variant};
+pub use catalogue::{Catalogue, Entry, Parameter, Resolved, Variant};
 pub use effort::Effort;
-pub use spec::{ModelSpec, Wish};
+pub use spec::{ModelRequest, ModelSpec};
 
-use crate::text;
+use crate::util::text;
 
 /// Tokens that Cursor's own prompt adds to every model call, rounded up.
 pub const HARNESS_TOKENS: i64 = 24_000;
-/// Assumed for a model that does not state its context size.
+/// This is assumed for a model that does not state its context size.
 const ASSUMED_CONTEXT_TOKENS: i64 = 200_000;
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]

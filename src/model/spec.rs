@@ -3,9 +3,9 @@
 use std::str::FromStr;
 
 use super::{Effort, Model, Param};
-use crate::failure::{Code, Failure};
+use crate::types::failure::{Code, Failure};
 
-const LONGEST_SPEC: usize = 500;
+const MAX_SPEC_BYTES: usize = 500;
 
 #[derive(Debug, Clone, PartialEq)]
 pub struct ModelSpec {
@@ -26,17 +26,17 @@ impl FromStr for ModelSpec {
     }
 }
 
-/// All that a caller has said about the model. The default is no wish at all.
+/// All that a caller has said about the model. The default says nothing.
 #[derive(Debug, Clone, Default)]
-pub struct Wish {
+pub struct ModelRequest {
     pub spec: Option<ModelSpec>,
-    /// Given beside the name. They win over its brackets, and leave a bare id its saved parameters.
+    /// These are given beside the name. They win over its brackets, and leave a bare id its saved parameters.
     pub params: Vec<Param>,
-    /// Met as nearly as the model allows.
+    /// This is met as nearly as the model allows.
     pub effort: Option<Effort>,
 }
 
-impl Wish {
+impl ModelRequest {
     pub fn named(written: Option<&str>) -> Result<Self, Failure> {
         let spec = written.filter(|written| !written.trim().is_empty()).map(str::parse).transpose()?;
         Ok(Self { spec, ..Self::default() })
@@ -49,7 +49,7 @@ impl Wish {
 }
 
 fn parse(written: &str) -> Option<ModelSpec> {
-    if written.len() > LONGEST_SPEC {
+    if written.len() > MAX_SPEC_BYTES {
         return None;
     }
     let (id, params) = match written.split_once('[') {

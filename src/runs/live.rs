@@ -10,18 +10,18 @@ use uuid::Uuid;
 
 use super::slots::{Slot, Ticket};
 use super::{Runs, shutting_down};
-use crate::backend::Backend;
-use crate::event::Outcome;
-use crate::failure::{Failure, Result};
 use crate::model::Model;
-use crate::store::{Batch, Details, Kind, Level, Part, Run, RunEvent, Status};
-use crate::{clock, text};
+use crate::store::{Kind, Level, Part, Run, RunEvent, Status, Transaction};
+use crate::types::backend::Backend;
+use crate::types::event::Outcome;
+use crate::types::failure::{Failure, Result};
+use crate::util::{clock, text};
 
-const LONGEST_TITLE: usize = 140;
-/// Far more than the title and the search take, so that no secret is cut in two where they look.
+const MAX_TITLE_BYTES: usize = 140;
+/// This is far more than the title and the search take, so that no secret is cut in two where they look.
 const BEGINNING_BYTES: usize = 16 * 1024;
-const LONGEST_NOTE: usize = 1000;
-const MOST_NOTES: usize = 2000;
+const MAX_NOTE_BYTES: usize = 1000;
+const MAX_NOTES: usize = 2000;
 
 /// A request to stop a run, with the reason. The first one counts.
 #[derive(Clone, Default)]
@@ -37,7 +37,7 @@ impl Stop {
     }
 }
 
-pub struct NewRun<'a> {
+pub struct NewRun<'a, D> {
     pub kind: Kind,
     pub backend: Backend,
     pub model: &'a Model,
@@ -45,20 +45,19 @@ pub struct NewRun<'a> {
     pub conversation: Option<String>,
     /// What was asked. `None` keeps all of the run's text off the disk.
     pub prompt: Option<&'a str>,
-    pub details: Details,
+    pub details: D,
 }
 
-pub struct LiveRun {
-    pub run: Run,
-    /// Written along with the run at the next save.
-    pub batch: Batch,
+pub struct LiveRun<D> {
+    pub run: Run<D>,
+    /// This is committed along with the run at the next save.
+    pub transaction: Transaction,
     pub stop: Stop,
     /// The model has written or done something.
     pub has_produced: bool,
-    pub(super) has_replaced_agent: bool,
-    runs: Arc<Runs>,
+    pub(super) runs: Arc<Runs>,
     ticket: Option<Ticket>,
-    /// Its beginning.
+    /// The start of the prompt, if text is kept.
     prompt: Option<String>,
     notes: Vec<RunEvent>,
     note_count: usize,
@@ -76,16 +75,12 @@ impl Runs {
         self.slots.ticket(backend)
     }
 
-    pub fn begin(self: &Arc<Self>, ticket: Ticket, new: NewRun) -> LiveRun {
+    pub fn begin<D: Serialize>(self: &Arc<Self>, ticket: Ticket, new: NewRun<D>) -> LiveRun<D> {
         let is_admitted = matches!(ticket, Ticket::Admitted(_));
-        let prefix = match new.kind {
-            Kind::Response => "resp",
-            Kind::Worker => "job",
-            Kind::Session => "turn",
-        };
+
         let prompt = new.prompt.map(|prompt| self.beginning(prompt));
         let now = clock::now();
-        let id = format!("{prefix}_{}", Uuid::now_v7().simple());
+        let id = format!("{}_{}", new.kind.id_prefix(), Uuid::now_v7().simple());
         let run = Run {
             conversation: new.conversation.map_or_else(|| id.clone(), |name| self.redactor.clean(name)),
             id,
@@ -93,30 +88,30 @@ impl Runs {
             backend: new.backend,
             model: new.model.id.clone(),
             status: if is_admitted { Status::Running } else { Status::Queued },
-            title: prompt.as_deref().map(|prompt| text::excerpt(prompt, LONGEST_TITLE)),
+            title: prompt.as_deref().map(|prompt| text::excerpt(prompt, MAX_TITLE_BYTES)),
             created_at: now,
             admitted_at: is_admitted.then_some(now),
             started_at: None,
             first_token_at: None,
             ended_at: None,
             error: None,
-            details: Details { params: new.model.params.clone(), ..new.details },
+            params: new.model.params.clone(),
+            details: new.details,
         };
-        let mut batch = Batch::default();
-        batch.insert_run(&run, self.owner.id());
+        let mut transaction = Transaction::default();
+        transaction.insert_run(&run, self.owner.id());
         let stop = Stop::default();
         self.live.lock().insert(run.id.clone(), stop.clone());
-        let (runs, ticket, notes) = (self.clone(), Some(ticket), Vec::new());
+
         LiveRun {
             run,
-            batch,
+            transaction,
             stop,
             has_produced: false,
-            has_replaced_agent: false,
-            runs,
-            ticket,
+            runs: self.clone(),
+            ticket: Some(ticket),
             prompt,
-            notes,
+            notes: Vec::new(),
             note_count: 0,
             is_inserted: false,
             is_searchable: false,
@@ -128,9 +123,9 @@ impl Runs {
     }
 }
 
-impl LiveRun {
+impl<D: Serialize> LiveRun<D> {
     /// Waits in the queue if it has to, unless the caller is `abandoned` first.
-    pub async fn slot(&mut self, abandoned: impl Future<Output = Failure>) -> Result<Slot> {
+    pub(super) async fn slot(&mut self, abandoned: impl Future<Output = Failure>) -> Result<Slot> {
         let ticket = match self.ticket.take() {
             Some(ticket) => ticket,
             None => self.runs.slots.ticket(self.run.backend)?,
@@ -158,8 +153,8 @@ impl LiveRun {
     /// Adds a step to the timeline. `message` must hold none of the user's text unless that is kept.
     pub fn note(&mut self, level: Level, kind: &str, message: impl Into<String>) {
         self.note_count += 1;
-        if self.note_count <= MOST_NOTES || self.run.ended_at.is_some() {
-            let message = text::excerpt(&self.runs.redactor.clean(message), LONGEST_NOTE);
+        if self.note_count <= MAX_NOTES || self.run.ended_at.is_some() {
+            let message = text::excerpt(&self.runs.redactor.clean(message), MAX_NOTE_BYTES);
             self.notes.push(RunEvent {
                 run_id: self.run.id.clone(),
                 at: clock::now(),
@@ -174,16 +169,16 @@ impl LiveRun {
     pub fn keep(&mut self, part: Part, documents: &[impl Serialize]) {
         if self.keeps_text() {
             let bodies = documents.iter().filter_map(|document| self.runs.redactor.to_clean_json(document).ok());
-            self.batch.add_part(&self.run.id, part, bodies.collect());
+            self.transaction.add_part(&self.run.id, part, bodies.collect());
         }
     }
 
-    pub fn mark_started(&mut self, cursor_run_id: &str) {
+    pub(super) fn mark_started(&mut self, cursor_run_id: &str) {
         self.run.started_at = Some(clock::now());
         self.note(Level::Info, "started", format!("Cursor accepted it as {cursor_run_id}"));
     }
 
-    pub fn mark_first_token(&mut self) {
+    pub(super) fn mark_first_token(&mut self) {
         self.has_produced = true;
         if self.run.first_token_at.is_none() {
             self.run.first_token_at = Some(clock::now());
@@ -193,19 +188,19 @@ impl LiveRun {
 
     pub async fn save(&mut self) -> Result<()> {
         if std::mem::replace(&mut self.is_inserted, true) || self.run.ended_at.is_some() {
-            self.batch.update_run(&self.run);
+            self.transaction.update_run(&self.run);
         }
-        self.batch.add_events(std::mem::take(&mut self.notes));
-        self.runs.store.commit(std::mem::take(&mut self.batch)).await
+        self.transaction.add_events(std::mem::take(&mut self.notes));
+        self.runs.store.commit(std::mem::take(&mut self.transaction)).await
     }
 
     /// Lets the dashboard follow a run that takes a while. The run goes on even if this fails.
-    pub async fn save_progress(&mut self) {
+    pub(super) async fn save_progress(&mut self) {
         if self.notes.is_empty() {
             return;
         }
         if let (false, Some(prompt)) = (std::mem::replace(&mut self.is_searchable, true), &self.prompt) {
-            self.batch.make_searchable(&self.run.id, prompt, "");
+            self.transaction.make_searchable(&self.run.id, prompt, "");
         }
         if let Err(failure) = self.save().await {
             tracing::warn!(run = %self.run.id, "{failure}");
@@ -232,7 +227,7 @@ impl LiveRun {
         }
 
         if let Some(prompt) = &self.prompt {
-            self.batch.make_searchable(id, prompt, &self.runs.beginning(answer));
+            self.transaction.make_searchable(id, prompt, &self.runs.beginning(answer));
         }
         match self.save().await {
             Err(failure) if error.is_none() => {
@@ -244,7 +239,7 @@ impl LiveRun {
     }
 }
 
-impl Drop for LiveRun {
+impl<D> Drop for LiveRun<D> {
     fn drop(&mut self) {
         self.runs.live.lock().remove(&self.run.id);
     }

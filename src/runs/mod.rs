@@ -1,11 +1,13 @@
-//! Every run's life, whichever door started it: queue, record, cancel, clean up, recover.
+//! Every run's life, whichever entry point started it: queue, record, cancel, clean up, recover.
 
 mod cloud_cleanup;
+mod driver;
 mod live;
 mod owner;
 mod retry;
 mod slots;
 mod upkeep;
+mod upstream;
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -16,28 +18,29 @@ use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
+pub use driver::{AgentUse, Work, drive};
 pub use live::{LiveRun, NewRun, Stop};
 pub use owner::Owner;
-pub use retry::Attempt;
 pub use slots::{Slot, Ticket};
+pub use upstream::UpstreamRun;
 
 use crate::config::Settings;
 use crate::cursor::Cursor;
-use crate::failure::{Code, Failure, Result};
-use crate::redact::Redactor;
 use crate::store::{RecordedRun, Store};
+use crate::types::failure::{Code, Failure, Result};
+use crate::util::redact::Redactor;
 use slots::Slots;
 
-/// Enough for a response to end. Delegated work may take longer, and then shows as still going.
-pub const CANCEL_PATIENCE: Duration = Duration::from_secs(3);
+/// This is enough for a response to end. Delegated work may take longer, and then shows as still going.
+pub const CANCEL_TIMEOUT: Duration = Duration::from_secs(3);
 /// How long a stopping process waits for Cursor. What is left is finished by the next start.
-const CLEANUP_PATIENCE: Duration = Duration::from_secs(6);
+const CLEANUP_TIMEOUT: Duration = Duration::from_secs(6);
 
 pub struct Runs {
-    pub store: Store,
-    pub cursor: Arc<Cursor>,
-    pub owner: Arc<Owner>,
-    pub redactor: Redactor,
+    store: Store,
+    cursor: Arc<Cursor>,
+    owner: Arc<Owner>,
+    redactor: Redactor,
     slots: Slots,
     /// This process's runs that have not ended.
     live: Mutex<HashMap<String, Stop>>,
@@ -59,12 +62,12 @@ impl Runs {
         }
     }
 
-    /// For work that [`Self::close`] waits for.
+    /// Starts a task that [`Self::close`] waits for.
     pub fn spawn(&self, task: impl Future<Output = ()> + Send + 'static) {
         self.tasks.spawn(task);
     }
 
-    /// For work that [`Self::close`] simply drops.
+    /// Starts a task that [`Self::close`] simply drops.
     pub fn spawn_until_closed(&self, task: impl Future<Output = ()> + Send + 'static) {
         self.tasks.spawn(self.closing.clone().run_until_cancelled_owned(task));
     }
@@ -73,30 +76,26 @@ impl Runs {
         self.closing.cancelled().await;
     }
 
-    pub async fn find(&self, id: &str) -> Result<RecordedRun> {
-        self.store.run(id).await?.ok_or_else(|| Code::NotFound.because(format!("There is no run `{id}`.")))
-    }
-
-    /// Stops a run of this or any other process, and waits up to `patience` for its end. An ended run stays as it is.
-    pub async fn cancel(&self, id: &str, patience: Duration) -> Result<RecordedRun> {
+    /// Stops a run of this or any other process, and waits up to `max_wait` for its end. An ended run stays as it is.
+    pub async fn cancel(&self, id: &str, max_wait: Duration) -> Result<RecordedRun> {
         let ours = self.live.lock().get(id).cloned();
         match ours {
             Some(stop) => stop.request(cancelled_by_user()),
-            None => self.store.write(|batch| batch.request_cancel(id)).await?,
+            None => self.store.write(|transaction| transaction.request_cancel(id)).await?,
         }
-        timeout(patience, self.until_ended(id, Duration::from_millis(10))).await.ok();
-        self.find(id).await
+        timeout(max_wait, self.until_ended(id, Duration::from_millis(10))).await.ok();
+        self.store.existing_run(id).await
     }
 
     /// Goes by the record, so it works for a run of any process.
     pub async fn until_ended(&self, id: &str, look_every: Duration) {
-        while self.find(id).await.is_ok_and(|found| found.run.status.is_live()) {
+        while self.store.existing_run(id).await.is_ok_and(|found| found.run.status.is_live()) {
             sleep(look_every).await;
         }
     }
 
     pub async fn delete(&self, id: &str) -> Result<()> {
-        if self.find(id).await?.run.status.is_live() {
+        if self.store.existing_run(id).await?.run.status.is_live() {
             return Err(Code::Conflict.because(format!("`{id}` is still going. Cancel it first.")));
         }
         self.store.delete_run(id).await
@@ -113,7 +112,7 @@ impl Runs {
         self.closing.cancel();
         self.live.lock().values().for_each(|stop| stop.request(shutting_down()));
         self.tasks.close();
-        if timeout(CLEANUP_PATIENCE, self.tasks.wait()).await.is_err() {
+        if timeout(CLEANUP_TIMEOUT, self.tasks.wait()).await.is_err() {
             tracing::info!("Cursor is slow to clean up; the next start finishes that");
         }
     }

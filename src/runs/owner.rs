@@ -5,7 +5,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use crate::config::Home;
-use crate::{private, secrets};
+use crate::util::{private, secrets};
 
 /// This process, as the owner of its runs, its agents and a scratch folder.
 pub struct Owner {
@@ -28,7 +28,7 @@ impl Owner {
         &self.id
     }
 
-    /// Wiped when this process ends, or is found dead.
+    /// This folder is wiped when this process ends, or is found dead.
     pub fn scratch(&self) -> PathBuf {
         self.folder.join(&self.id)
     }

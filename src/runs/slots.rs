@@ -6,14 +6,14 @@ use std::time::Duration;
 
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
-use crate::backend::Backend;
-use crate::failure::{Code, Failure, Result};
+use crate::types::backend::Backend;
+use crate::types::failure::{Code, Failure, Result};
 
 /// The account's own cap is about 8, and its other users need some.
 const CLOUD_RUNS: usize = 4;
 const OTHER_RUNS: usize = 8;
 const QUEUE_LENGTH: usize = 128;
-const QUEUE_PATIENCE: Duration = Duration::from_secs(10 * 60);
+const QUEUE_TIMEOUT: Duration = Duration::from_secs(10 * 60);
 
 /// The right to have one upstream run going. It is free again when the last clone is dropped.
 pub type Slot = Arc<OwnedSemaphorePermit>;
@@ -49,7 +49,7 @@ impl Ticket {
     pub async fn slot(self) -> Result<Slot> {
         match self {
             Self::Admitted(slot) => Ok(slot),
-            Self::Queued { slots, _place } => match tokio::time::timeout(QUEUE_PATIENCE, slots.acquire_owned()).await {
+            Self::Queued { slots, _place } => match tokio::time::timeout(QUEUE_TIMEOUT, slots.acquire_owned()).await {
                 Ok(Ok(slot)) => Ok(Arc::new(slot)),
                 _ => Err(refusal("none came free within ten minutes")),
             },

@@ -7,10 +7,10 @@ use std::time::Duration;
 use tokio::time::sleep;
 
 use super::{Runs, cancelled_by_user};
-use crate::clock;
-use crate::cursor::cloud::Remains;
-use crate::failure::{Code, Failure, Result};
-use crate::store::{Batch, Level, RunEvent, Status};
+use crate::cursor::cloud::AgentState;
+use crate::store::{Level, RunEvent, Status, Transaction};
+use crate::types::failure::{Code, Failure, Result};
+use crate::util::clock;
 
 const CANCEL_POLL: Duration = Duration::from_millis(250);
 const SWEEP_EVERY: Duration = Duration::from_secs(5);
@@ -79,18 +79,18 @@ impl Runs {
         dead.extend(agent_owners.iter().cloned().chain(self.owner.known()));
         dead.retain(|owner| self.owner.has_outlived(owner));
 
-        let mut batch = Batch::default();
+        let mut transaction = Transaction::default();
         for run in &unfinished {
             if dead.contains(&run.owner) {
                 let why = Code::Interrupted.because("The process that owned this run ended before the run did.");
-                abandon(&mut batch, &run.id, Status::Interrupted, &why);
+                abandon(&mut transaction, &run.id, Status::Interrupted, &why);
             } else if run.owner == self.owner.id() && !self.live.lock().contains_key(&run.id) {
                 let why = Code::StorageFailed.because("The end of this run could not be recorded.");
-                batch.abandon_run(&run.id, Status::Failed, &why);
+                transaction.abandon_run(&run.id, Status::Failed, &why);
             }
         }
-        if !batch.is_empty() {
-            self.store.commit(batch).await?;
+        if !transaction.is_empty() {
+            self.store.commit(transaction).await?;
         }
         for owner in dead {
             if agent_owners.contains(&owner) {
@@ -104,21 +104,21 @@ impl Runs {
 
     async fn adopt_agents_of(self: &Arc<Self>, dead_owner: &str) -> Result<()> {
         // They wait for a process that can reach Cursor.
-        if self.cursor.is_fake() || self.cursor.cloud().is_err() {
+        if self.cursor.cloud().is_err() {
             return Ok(());
         }
         for agent in self.store.adopt_cloud_agents(dead_owner, self.owner.id()).await? {
             let runs = self.clone();
-            self.spawn(async move { runs.dispose_of_cloud_agent(agent, Remains::Unknown, None).await });
+            self.spawn(async move { runs.dispose_of_cloud_agent(agent, AgentState::Unknown, None).await });
         }
         Ok(())
     }
 }
 
-fn abandon(batch: &mut Batch, run_id: &str, status: Status, why: &Failure) {
+fn abandon(transaction: &mut Transaction, run_id: &str, status: Status, why: &Failure) {
     let (at, kind, message) = (clock::now(), status.to_string(), why.message.clone());
-    batch.abandon_run(run_id, status, why);
-    batch.add_events(vec![RunEvent { run_id: run_id.to_owned(), at, level: Level::Error, kind, message }]);
+    transaction.abandon_run(run_id, status, why);
+    transaction.add_events(vec![RunEvent { run_id: run_id.to_owned(), at, level: Level::Error, kind, message }]);
 }
 
 fn report(result: Result<()>) {

@@ -1,10 +1,10 @@
 //! Our agents at Cursor, and the upstream runs that are billed.
 
-use super::{Batch, Run, Store};
-use crate::backend::Backend;
-use crate::clock::{self, Millis};
-use crate::event::Usage;
-use crate::failure::Result;
+use super::{Run, Store, Transaction};
+use crate::types::backend::Backend;
+use crate::types::event::Usage;
+use crate::types::failure::Result;
+use crate::util::clock::{self, Millis};
 
 #[derive(Debug, Clone, sqlx::FromRow)]
 pub struct Agent {
@@ -15,7 +15,7 @@ pub struct Agent {
     pub upstream_run_id: String,
 }
 
-impl Batch {
+impl Transaction {
     pub fn add_agent(&mut self, agent: &Agent) -> &mut Self {
         self.sql("INSERT INTO agents (id, backend, owner, created_at, upstream_run_id) VALUES (?, ?, ?, ?, ?);");
         self.bind(&agent.id).bind(agent.backend).bind(&agent.owner).bind(agent.created_at).bind(&agent.upstream_run_id)
@@ -25,17 +25,12 @@ impl Batch {
         self.sql("DELETE FROM agents WHERE id = ?;").bind(id)
     }
 
-    pub fn add_upstream_run(&mut self, id: &str, agent_id: &str, run: &Run) -> &mut Self {
+    pub fn add_upstream_run<D>(&mut self, id: &str, agent_id: &str, run: &Run<D>) -> &mut Self {
         self.sql(
             "INSERT INTO upstream_runs (id, run_seq, agent_id, is_fake, model, created_at)
              VALUES (?, (SELECT seq FROM runs WHERE id = ?), ?, ?, ?, ?);",
         );
-        self.bind(id)
-            .bind(&run.id)
-            .bind(agent_id)
-            .bind(run.backend == Backend::Fake)
-            .bind(&run.model)
-            .bind(clock::now())
+        self.bind(id).bind(&run.id).bind(agent_id).bind(!run.backend.runs_a_model()).bind(&run.model).bind(clock::now())
     }
 
     pub fn move_upstream_run(&mut self, id: &str, run_id: &str) -> &mut Self {

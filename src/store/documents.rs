@@ -3,13 +3,13 @@
 use serde::de::DeserializeOwned;
 use sqlx::types::Json;
 
-use super::{Batch, Store};
-use crate::failure::Result;
+use super::{Store, Transaction};
+use crate::types::failure::Result;
 
 #[derive(Debug, Clone, Copy, sqlx::Type)]
 #[sqlx(rename_all = "lowercase")]
 pub enum Part {
-    /// What the door needs to describe the request again, or a job's contract.
+    /// What the protocol needs to describe the request again, or a job's contract.
     Request,
     Input,
     Output,
@@ -25,7 +25,7 @@ fn digest(bytes: &[u8]) -> Digest {
     digest
 }
 
-impl Batch {
+impl Transaction {
     /// Each part of a run is written once.
     pub fn add_part(&mut self, run_id: &str, part: Part, documents: Vec<String>) -> &mut Self {
         let digests: Vec<Digest> = documents.iter().map(|body| digest(body.as_bytes())).collect();
@@ -38,13 +38,17 @@ impl Batch {
         self.rows(
             "INSERT OR IGNORE INTO links VALUES ",
             digests.iter().map(link_to),
-            |batch, (link, previous, document)| {
-                batch.sql("(?, ?, ?)").bind(link.to_vec()).bind(previous.map(Vec::from)).bind(document.to_vec());
+            |transaction, (link, previous, document)| {
+                transaction.sql("(?, ?, ?)").bind(link.to_vec()).bind(previous.map(Vec::from)).bind(document.to_vec());
             },
         );
-        self.rows("INSERT OR IGNORE INTO documents VALUES ", digests.iter().zip(documents), |batch, (digest, body)| {
-            batch.sql("(?, ?)").bind(digest.to_vec()).bind(body);
-        });
+        self.rows(
+            "INSERT OR IGNORE INTO documents VALUES ",
+            digests.iter().zip(documents),
+            |transaction, (digest, body)| {
+                transaction.sql("(?, ?)").bind(digest.to_vec()).bind(body);
+            },
+        );
         if let Some(last_link) = last_link {
             self.sql("INSERT INTO run_parts VALUES ((SELECT seq FROM runs WHERE id = ?), ?, ?);");
             self.bind(run_id).bind(part).bind(last_link.to_vec());

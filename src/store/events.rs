@@ -3,9 +3,9 @@
 use serde::Serialize;
 use sqlx::QueryBuilder;
 
-use super::{Batch, Store};
-use crate::clock::Millis;
-use crate::failure::Result;
+use super::{Store, Transaction};
+use crate::types::failure::Result;
+use crate::util::clock::Millis;
 
 #[derive(
     Debug, Clone, Copy, PartialEq, Eq, Serialize, sqlx::Type, strum::Display, strum::EnumString, strum::EnumIter,
@@ -36,12 +36,16 @@ pub struct EventFilter<'a> {
     pub level: Option<Level>,
 }
 
-impl Batch {
+impl Transaction {
     pub fn add_events(&mut self, events: Vec<RunEvent>) -> &mut Self {
-        self.rows("INSERT INTO run_events (run_seq, at, level, kind, message) VALUES ", events, |batch, event| {
-            batch.sql("((SELECT seq FROM runs WHERE id = ?), ?, ?, ?, ?)");
-            batch.bind(event.run_id).bind(event.at).bind(event.level).bind(event.kind).bind(event.message);
-        });
+        self.rows(
+            "INSERT INTO run_events (run_seq, at, level, kind, message) VALUES ",
+            events,
+            |transaction, event| {
+                transaction.sql("((SELECT seq FROM runs WHERE id = ?), ?, ?, ?, ?)");
+                transaction.bind(event.run_id).bind(event.at).bind(event.level).bind(event.kind).bind(event.message);
+            },
+        );
         self
     }
 }

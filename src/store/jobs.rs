@@ -3,9 +3,10 @@
 use sqlx::types::Json;
 use strum::IntoEnumIterator;
 
-use super::{Batch, Run, Status, Store};
-use crate::clock::{self, Millis};
-use crate::failure::Result;
+use super::{Run, Status, Store, Transaction};
+use crate::types::backend::Backend;
+use crate::types::failure::Result;
+use crate::util::clock::{self, Millis};
 
 /// The newest originals are kept, up to this size in all.
 const ORIGINALS_BYTES: i64 = 512 * 1024 * 1024;
@@ -13,19 +14,21 @@ const ORIGINALS_BYTES: i64 = 512 * 1024 * 1024;
 #[derive(Debug, Clone, sqlx::FromRow)]
 pub struct WorkerAgent {
     pub id: String,
+    pub backend: Backend,
     pub workspace: String,
     pub profile: String,
     pub latest_job: String,
 }
 
-impl Batch {
-    pub fn assign_agent(&mut self, agent: &WorkerAgent, owner: &str, upstream_run_id: &str) -> &mut Self {
+impl Transaction {
+    /// A worker's agent outlives its process, so it has no owner.
+    pub fn assign_agent(&mut self, agent: &WorkerAgent) -> &mut Self {
         self.sql(
             "INSERT OR REPLACE INTO agents
              (id, backend, owner, created_at, upstream_run_id, workspace, profile, latest_job)
-             VALUES (?, 'local', ?, ?, ?, ?, ?, ?);",
+             VALUES (?, ?, '', ?, '', ?, ?, ?);",
         );
-        self.bind(&agent.id).bind(owner).bind(clock::now()).bind(upstream_run_id);
+        self.bind(&agent.id).bind(agent.backend).bind(clock::now());
         self.bind(&agent.workspace).bind(&agent.profile).bind(&agent.latest_job)
     }
 
@@ -38,8 +41,12 @@ impl Batch {
         if originals.is_empty() {
             return self;
         }
-        self.rows("INSERT OR IGNORE INTO originals VALUES ", originals, |batch, (digest, content)| {
-            batch.sql("((SELECT seq FROM runs WHERE id = ?), ?, ?)").bind(run_id).bind(digest.to_vec()).bind(content);
+        self.rows("INSERT OR IGNORE INTO originals VALUES ", originals, |transaction, (digest, content)| {
+            transaction
+                .sql("((SELECT seq FROM runs WHERE id = ?), ?, ?)")
+                .bind(run_id)
+                .bind(digest.to_vec())
+                .bind(content);
         });
         self.sql(
             "DELETE FROM originals WHERE run_seq <= (
@@ -53,10 +60,11 @@ impl Batch {
 
 impl Store {
     /// The agent that last worked there with this profile.
-    pub async fn last_agent(&self, workspace: &str, profile: &str) -> Result<Option<WorkerAgent>> {
-        let query =
-            sqlx::query_as("SELECT * FROM agents WHERE workspace = ? AND profile = ? ORDER BY created_at DESC LIMIT 1");
-        Ok(query.bind(workspace).bind(profile).fetch_optional(&self.readers).await?)
+    pub async fn last_agent(&self, backend: Backend, workspace: &str, profile: &str) -> Result<Option<WorkerAgent>> {
+        let query = sqlx::query_as(
+            "SELECT * FROM agents WHERE backend = ? AND workspace = ? AND profile = ? ORDER BY created_at DESC LIMIT 1",
+        );
+        Ok(query.bind(backend).bind(workspace).bind(profile).fetch_optional(&self.readers).await?)
     }
 
     /// The jobs that have not ended, or ended after `moment`. No job lasts anywhere near a week.

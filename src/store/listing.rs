@@ -6,8 +6,8 @@ use strum::IntoEnumIterator;
 
 use super::runs::SELECT_RUNS;
 use super::{Kind, RecordedRun, Status, Store, search};
-use crate::clock::Millis;
-use crate::failure::Result;
+use crate::types::failure::Result;
+use crate::util::clock::Millis;
 
 #[derive(Debug, Default, Clone)]
 pub struct RunFilter {
@@ -80,8 +80,12 @@ impl RunFilter {
             query.push(among("kind")).push_bind(Json(Kind::iter().collect::<Vec<_>>())).push("))");
         }
         match &self.model {
-            Some(model) => drop(query.push(" AND model = ").push_bind(model)),
-            None if uses_facets => drop(query.push(" AND model IN used_models")),
+            Some(model) => {
+                query.push(" AND model = ").push_bind(model);
+            }
+            None if uses_facets => {
+                query.push(" AND model IN used_models");
+            }
             None => {}
         }
         if let Some(conversation) = &self.conversation {
@@ -103,6 +107,8 @@ impl RunFilter {
 
 fn looks_like_id(search: &str) -> bool {
     search.split_once('_').is_some_and(|(prefix, digits)| {
-        ["resp", "job", "turn"].contains(&prefix) && !digits.is_empty() && digits.bytes().all(|b| b.is_ascii_hexdigit())
+        Kind::iter().any(|kind| kind.id_prefix() == prefix)
+            && !digits.is_empty()
+            && digits.bytes().all(|b| b.is_ascii_hexdigit())
     })
 }

@@ -1,7 +1,7 @@
 //! The history in SQLite, shared by every process with the same home folder. All SQL is in here.
 
 mod agents;
-mod batch;
+mod details;
 mod documents;
 mod events;
 mod jobs;
@@ -11,6 +11,7 @@ mod runs;
 mod search;
 mod sign_ins;
 mod totals;
+mod transaction;
 
 use std::path::Path;
 use std::sync::Arc;
@@ -23,19 +24,20 @@ use sqlx::{ConnectOptions, SqliteConnection, SqlitePool};
 use tokio::sync::Mutex;
 
 pub use agents::Agent;
-pub use batch::Batch;
+pub use details::{Continuation, Details, JobDetails, Kind, ResponseDetails, SessionDetails};
 pub use documents::Part;
 pub use events::{EventFilter, Level, RunEvent};
 pub use jobs::WorkerAgent;
 pub use listing::RunFilter;
 pub use preferences::Preferences;
-pub use runs::{Continuation, Details, Kind, RecordedRun, Run, Status};
+pub use runs::{RecordedRun, Run, Status};
 pub use totals::{Totals, UsageReport};
+pub use transaction::Transaction;
 
-use crate::failure::{Code, Failure, Result};
-use crate::private;
+use crate::types::failure::{Code, Failure, Result};
+use crate::util::private;
 
-const LOCK_PATIENCE: Duration = Duration::from_secs(5);
+const LOCK_TIMEOUT: Duration = Duration::from_secs(5);
 
 #[derive(Clone)]
 pub struct Store {
@@ -64,8 +66,7 @@ impl Store {
             private::open(path)?;
         }
 
-        let options =
-            SqliteConnectOptions::new().filename(path).busy_timeout(LOCK_PATIENCE).disable_statement_logging();
+        let options = SqliteConnectOptions::new().filename(path).busy_timeout(LOCK_TIMEOUT).disable_statement_logging();
         // A commit survives `kill -9`. Only a power cut can lose the last few.
         let durable = options.clone().journal_mode(SqliteJournalMode::Wal).synchronous(SqliteSynchronous::Normal);
         // The writer comes back to only a few pages, so a larger cache would just fill up with prompts.
@@ -85,7 +86,7 @@ impl Store {
 
     /// Proves that the database can be read and written.
     pub async fn check(&self) -> Result<()> {
-        self.write(|batch| batch.sql("UPDATE preferences SET body = body;")).await?;
+        self.write(|transaction| transaction.sql("UPDATE preferences SET body = body;")).await?;
         self.preferences().await.map(drop)
     }
 }

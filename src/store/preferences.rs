@@ -9,10 +9,9 @@ use tokio::sync::Mutex;
 use tokio::time::Instant;
 
 use super::Store;
-use crate::failure::Result;
-use crate::model::{Model, Param};
+use crate::model::Model;
+use crate::types::failure::Result;
 
-const FACTORY_MODEL: &str = "grok-4.6";
 /// Spares each request a query. A change made by another process shows after this long.
 const CACHED_FOR: Duration = Duration::from_secs(1);
 
@@ -32,8 +31,8 @@ pub struct Preferences {
 impl Default for Preferences {
     fn default() -> Self {
         Self {
-            gateway_model: Model { id: FACTORY_MODEL.to_owned(), params: Vec::new() },
-            delegate_model: Model { id: FACTORY_MODEL.to_owned(), params: vec![Param::new("effort", "xhigh")] },
+            gateway_model: Model::gateway_default(),
+            delegate_model: Model::delegate_default(),
             keep_all_text: false,
             retention_days: None,
         }
@@ -54,7 +53,7 @@ impl Store {
         *cache = None;
         let mut preferences = self.read_preferences().await?;
         change(&mut preferences);
-        self.write(|batch| batch.sql("UPDATE preferences SET body = ?;").bind(Json(&preferences))).await
+        self.write(|transaction| transaction.sql("UPDATE preferences SET body = ?;").bind(Json(&preferences))).await
     }
 
     async fn read_preferences(&self) -> Result<Preferences> {

@@ -1,26 +1,16 @@
 //! Runs: what a user sees of one HTTP response or one delegated turn.
 
 use serde::{Deserialize, Serialize};
+use sqlx::sqlite::SqliteRow;
 use sqlx::types::Json;
+use sqlx::{FromRow, Row};
 
-use super::{Batch, Store};
-use crate::backend::Backend;
-use crate::clock::{self, Millis};
-use crate::event::Usage;
-use crate::failure::{Failure, Result};
+use super::{Details, Kind, Store, Transaction};
 use crate::model::{Model, Param};
-
-#[derive(
-    Debug, Clone, Copy, PartialEq, Eq, Serialize, sqlx::Type, strum::Display, strum::EnumString, strum::EnumIter,
-)]
-#[serde(rename_all = "lowercase")]
-#[sqlx(rename_all = "lowercase")]
-#[strum(serialize_all = "lowercase")]
-pub enum Kind {
-    Response,
-    Worker,
-    Session,
-}
+use crate::types::backend::Backend;
+use crate::types::event::Usage;
+use crate::types::failure::{Code, Failure, Result};
+use crate::util::clock::{self, Millis};
 
 #[derive(
     Debug, Clone, Copy, PartialEq, Eq, Serialize, sqlx::Type, strum::Display, strum::EnumString, strum::EnumIter,
@@ -31,7 +21,7 @@ pub enum Kind {
 pub enum Status {
     Queued,
     Running,
-    /// For a person's answer.
+    /// It is waiting for a person's answer.
     Waiting,
     Completed,
     Incomplete,
@@ -49,8 +39,9 @@ impl Status {
     }
 }
 
-#[derive(Debug, Clone, Serialize, sqlx::FromRow)]
-pub struct Run {
+/// A run that is still being written knows the type of its details.
+#[derive(Debug, Clone, Serialize)]
+pub struct Run<D = Details> {
     pub id: String,
     pub kind: Kind,
     pub backend: Backend,
@@ -63,88 +54,66 @@ pub struct Run {
     pub started_at: Option<Millis>,
     pub first_token_at: Option<Millis>,
     pub ended_at: Option<Millis>,
-    #[sqlx(json(nullable))]
     pub error: Option<Failure>,
-    #[sqlx(json)]
+    /// The model's parameters.
+    pub params: Vec<Param>,
     #[serde(flatten)]
-    pub details: Details,
+    pub details: D,
 }
 
-impl Run {
-    /// So far, if it has not ended.
+/// The column `details` holds the model's parameters too.
+#[derive(Serialize)]
+struct DetailsColumn<'a, D> {
+    params: &'a [Param],
+    #[serde(flatten)]
+    details: &'a D,
+}
+
+impl FromRow<'_, SqliteRow> for Run {
+    fn from_row(row: &SqliteRow) -> sqlx::Result<Self> {
+        #[derive(Deserialize)]
+        struct Params {
+            #[serde(default)]
+            params: Vec<Param>,
+        }
+
+        let kind = row.try_get("kind")?;
+        let Json(Params { params }) = row.try_get("details")?;
+        let details = Details::parse(kind, row.try_get("details")?).map_err(sqlx::Error::decode)?;
+        let error: Option<Json<Failure>> = row.try_get("error")?;
+        Ok(Self {
+            id: row.try_get("id")?,
+            kind,
+            backend: row.try_get("backend")?,
+            model: row.try_get("model")?,
+            status: row.try_get("status")?,
+            conversation: row.try_get("conversation")?,
+            title: row.try_get("title")?,
+            created_at: row.try_get("created_at")?,
+            admitted_at: row.try_get("admitted_at")?,
+            started_at: row.try_get("started_at")?,
+            first_token_at: row.try_get("first_token_at")?,
+            ended_at: row.try_get("ended_at")?,
+            error: error.map(|Json(error)| error),
+            params,
+            details,
+        })
+    }
+}
+
+impl<D> Run<D> {
+    /// A run that has not ended counts until now.
     pub fn elapsed(&self) -> Millis {
         self.ended_at.unwrap_or_else(clock::now) - self.created_at
     }
 
     /// The model with its parameters.
     pub fn variant(&self) -> Model {
-        Model { id: self.model.clone(), params: self.details.params.clone() }
+        Model { id: self.model.clone(), params: self.params.clone() }
     }
-}
 
-/// What is shown about a run but never searched for. A response's details hold none of its text.
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Details {
-    pub params: Vec<Param>,
-    /// Request fields that had no effect.
-    pub ignored: Vec<String>,
-    /// The client may fetch and continue it.
-    pub stored: bool,
-    /// The usage that the client was told: the size of its context, not what was billed.
-    pub context: Option<Usage>,
-    /// Cursor's own tools that the agent used.
-    pub cursor_tools: Vec<String>,
-    /// The client's tools that the run ended by calling.
-    pub tool_calls: Vec<String>,
-    pub continuation: Option<Continuation>,
-    /// How long Cursor had been waiting for the tool outputs that this run brought.
-    pub client_wait_ms: Option<i64>,
-    /// The size of what Cursor was sent.
-    pub sent_bytes: usize,
-    /// The folder of delegated work.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub cwd: Option<String>,
-    /// What a job may write to, relative to `cwd`.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub scope: Option<Vec<String>>,
-    /// A check failed or was not run.
-    #[serde(skip_serializing_if = "std::ops::Not::not")]
-    pub needs_review: bool,
-    /// What a session's turn is waiting to be told.
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub pending: Vec<String>,
-}
-
-/// Whether an agent that knew the history took the run, and if not, why.
-#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Continuation {
-    New,
-    Continued,
-    Resumed,
-    RebuiltUnknownHistory,
-    RebuiltChangedSetup,
-    RebuiltInterruptedTools,
-    RebuiltLostAgent,
-    RebuiltOnCloud,
-}
-
-impl Continuation {
-    /// What happened in one word, and why.
-    pub fn explain(self) -> (&'static str, &'static str) {
-        match self {
-            Self::New => ("new", "a new conversation starts a new agent"),
-            Self::Continued => ("continued", "the agent knew the history, so only the new items were sent"),
-            Self::Resumed => ("continued", "the tool outputs went to the run that was waiting for them"),
-            Self::RebuiltUnknownHistory => {
-                ("rebuilt", "no agent had seen this history: it was forked, edited or compacted, or its agent is gone")
-            }
-            Self::RebuiltChangedSetup => ("rebuilt", "the model, instructions, tools, format or thread changed"),
-            Self::RebuiltInterruptedTools => ("rebuilt", "a run was waiting for tool outputs, and got something else"),
-            Self::RebuiltLostAgent => ("rebuilt", "the agent that knew the history had stopped working"),
-            Self::RebuiltOnCloud => ("rebuilt", "a cloud agent serves one request"),
-        }
+    fn details_column(&self) -> Json<DetailsColumn<'_, D>> {
+        Json(DetailsColumn { params: &self.params, details: &self.details })
     }
 }
 
@@ -170,8 +139,8 @@ pub(super) const SELECT_RUNS: &str = "
         FROM upstream_runs WHERE run_seq = runs.seq AND estimated IS NOT NULL HAVING count(*) > 0
     ) AS usage FROM runs ";
 
-impl Batch {
-    pub fn insert_run(&mut self, run: &Run, owner: &str) -> &mut Self {
+impl Transaction {
+    pub fn insert_run(&mut self, run: &Run<impl Serialize>, owner: &str) -> &mut Self {
         self.sql(
             "INSERT INTO runs
              (id, kind, backend, model, status, owner, conversation, title, created_at, admitted_at, details)
@@ -182,16 +151,16 @@ impl Batch {
             .bind(&run.title)
             .bind(run.created_at)
             .bind(run.admitted_at)
-            .bind(Json(&run.details))
+            .bind(run.details_column())
     }
 
-    pub fn update_run(&mut self, run: &Run) -> &mut Self {
+    pub fn update_run(&mut self, run: &Run<impl Serialize>) -> &mut Self {
         self.sql(
             "UPDATE runs SET status = ?, admitted_at = ?, started_at = ?, first_token_at = ?, ended_at = ?,
              error = ?, details = ? WHERE id = ?;",
         );
         self.bind(run.status).bind(run.admitted_at).bind(run.started_at).bind(run.first_token_at).bind(run.ended_at);
-        self.bind(run.error.as_ref().map(Json)).bind(Json(&run.details)).bind(&run.id)
+        self.bind(run.error.as_ref().map(Json)).bind(run.details_column()).bind(&run.id)
     }
 
     /// Ends a run that nobody is driving any more. One that has ended meanwhile stays as it is.
@@ -219,6 +188,10 @@ impl Store {
         Ok(query.push("WHERE id = ").push_bind(id).build_query_as().fetch_optional(&self.readers).await?)
     }
 
+    pub async fn existing_run(&self, id: &str) -> Result<RecordedRun> {
+        self.run(id).await?.ok_or_else(|| Code::NotFound.because(format!("There is no run `{id}`.")))
+    }
+
     pub async fn unfinished_runs(&self) -> Result<Vec<UnfinishedRun>> {
         let sql =
             "SELECT id, status, owner, cancel_requested FROM runs WHERE status IN ('queued', 'running', 'waiting')";
@@ -227,7 +200,8 @@ impl Store {
 
     /// Removes an ended run with its text. The usage totals stay.
     pub async fn delete_run(&self, id: &str) -> Result<()> {
-        self.write(|batch| batch.sql("DELETE FROM runs WHERE id = ? AND ended_at IS NOT NULL;").bind(id)).await?;
+        self.write(|transaction| transaction.sql("DELETE FROM runs WHERE id = ? AND ended_at IS NOT NULL;").bind(id))
+            .await?;
         self.empty_journal().await
     }
 

@@ -1,14 +1,14 @@
 //! Signed-in browsers, known by a digest of their cookie.
 
 use super::Store;
-use crate::clock::{self, Millis};
-use crate::failure::Result;
+use crate::types::failure::Result;
+use crate::util::clock::{self, Millis};
 
 impl Store {
     pub async fn add_sign_in(&self, digest: &[u8], expires_at: Millis) -> Result<()> {
-        self.write(|batch| {
-            batch.sql("DELETE FROM sign_ins WHERE expires_at < ?;").bind(clock::now());
-            batch.sql("INSERT INTO sign_ins VALUES (?, ?);").bind(digest).bind(expires_at)
+        self.write(|transaction| {
+            transaction.sql("DELETE FROM sign_ins WHERE expires_at < ?;").bind(clock::now());
+            transaction.sql("INSERT INTO sign_ins VALUES (?, ?);").bind(digest).bind(expires_at)
         })
         .await
     }
@@ -19,6 +19,6 @@ impl Store {
     }
 
     pub async fn remove_sign_in(&self, digest: &[u8]) -> Result<()> {
-        self.write(|batch| batch.sql("DELETE FROM sign_ins WHERE digest = ?;").bind(digest)).await
+        self.write(|transaction| transaction.sql("DELETE FROM sign_ins WHERE digest = ?;").bind(digest)).await
     }
 }

@@ -9,8 +9,8 @@ use serde::{Deserialize, Serialize};
 use sqlx::types::Json;
 
 use super::Store;
-use crate::clock::Millis;
-use crate::failure::{Failure, Result};
+use crate::types::failure::{Failure, Result};
+use crate::util::clock::Millis;
 
 const BUCKET: Millis = 15 * 60 * 1000;
 const LATENCY_SAMPLE: i64 = 1000;

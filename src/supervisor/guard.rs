@@ -14,15 +14,15 @@ const TIME_TO_DIE: Duration = Duration::from_secs(3);
 /// Once standard input closes, stops every process that has the variable `tag`, and its descendants.
 pub fn watch(tag: &str) -> anyhow::Result<()> {
     io::copy(&mut io::stdin(), &mut io::sink()).ok();
-    let mut family = Family { system: System::new()?, tag: format!("{tag}=1"), members: HashSet::new() };
+    let mut tree = ProcessTree { system: System::new()?, tag: format!("{tag}=1"), members: HashSet::new() };
     // All are listed before any is signalled, while the tree is still whole.
-    for process in family.survivors() {
+    for process in tree.survivors() {
         process.kill_with(Signal::Term).unwrap_or_else(|| process.kill());
     }
     let began = Instant::now();
     while began.elapsed() < TIME_TO_EXIT + TIME_TO_DIE {
         std::thread::sleep(Duration::from_millis(20));
-        let survivors = family.survivors();
+        let survivors = tree.survivors();
         if survivors.is_empty() {
             break;
         }
@@ -33,14 +33,14 @@ pub fn watch(tag: &str) -> anyhow::Result<()> {
     Ok(())
 }
 
-struct Family {
+struct ProcessTree {
     system: System,
     tag: String,
-    /// With start times, since process ids get reused.
+    /// Each has its start time, since process ids get reused.
     members: HashSet<(Pid, u64)>,
 }
 
-impl Family {
+impl ProcessTree {
     fn survivors(&mut self) -> Vec<&Process> {
         let wanted = ProcessRefreshKind::nothing().without_tasks().with_environ(UpdateKind::OnlyIfNotSet);
         self.system.refresh_processes_specifics(ProcessesToUpdate::All, true, wanted);

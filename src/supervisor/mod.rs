@@ -16,12 +16,12 @@ use sysinfo::{ProcessRefreshKind, ProcessesToUpdate, System, UpdateKind};
 use tokio::process::{Child, Command};
 
 use crate::config::Setting;
-use crate::redact::Redactor;
-use crate::secrets;
+use crate::util::redact::Redactor;
+use crate::util::secrets;
 
 const TAG_PREFIX: &str = "CURSOR_RELAY_CHILD_";
 
-/// Looked up once: on Linux the answer is useless after an upgrade has replaced the file.
+/// The path is looked up once: on Linux the answer is useless after an upgrade has replaced the file.
 pub fn this_program() -> io::Result<&'static Path> {
     static PATH: LazyLock<Option<PathBuf>> = LazyLock::new(|| std::env::current_exe().ok());
     PATH.as_deref().ok_or_else(|| io::Error::other("cannot find this program's own file"))
@@ -83,7 +83,7 @@ pub fn depth() -> usize {
     tags.collect::<HashSet<_>>().len()
 }
 
-/// In a process group of its own, so that Ctrl-C reaches only us and we can stop things in order.
+/// The child gets a process group of its own, so that Ctrl-C reaches only us and we can stop things in order.
 fn detached(program: impl AsRef<OsStr>) -> Command {
     let mut command = Command::new(program);
     #[cfg(unix)]

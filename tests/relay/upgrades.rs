@@ -32,3 +32,73 @@ async fn a_history_of_schema_2_opens() {
         assert_contains(&request["prompt"], words);
     }
 }
+
+/// The binary of 0.1.0 wrote this home folder on 2 January 2027, for a project in `/srv/project`. Never rewrite it.
+///
+/// Its times move up to today, and its project into the sandbox.
+async fn with_home_of_0_1_0() -> Sandbox {
+    let sandbox = Sandbox::new().await.with_scripted_bridge();
+    sandbox.write("home/.cursor-relay/relay.db", include_bytes!("home_of_0.1.0/relay.db"));
+    sandbox.write("project/edited", "new\n");
+    sandbox.write("project/added", "added\n");
+    let mut database = sandbox.database().await;
+    let days_since = "SELECT (unixepoch() * 1000 - max(created_at)) / 86400000 FROM runs";
+    let days: i64 = sqlx::query_scalar(days_since).fetch_one(&mut database).await.unwrap();
+    let project = sandbox.path("project").display().to_string();
+    let relocate = "
+        UPDATE runs SET created_at = created_at + ?1, admitted_at = admitted_at + ?1, started_at = started_at + ?1,
+            first_token_at = first_token_at + ?1, ended_at = ended_at + ?1,
+            details = replace(details, '/srv/project', ?2);
+        UPDATE agents SET created_at = created_at + ?1, workspace = ?2;
+        UPDATE totals SET bucket = bucket + ?1 / 900000;
+        UPDATE sign_ins SET expires_at = expires_at + ?1;
+        UPDATE documents SET body = replace(body, '/srv/project', ?2);";
+    sqlx::query(relocate).bind(days * 86_400_000).bind(project).execute(&mut database).await.unwrap();
+    sandbox
+}
+
+const JOB_OF_0_1_0: &str = "job_01a2d7a7be8b76b9ac804cb5c46b4752";
+
+#[tokio::test]
+async fn the_history_totals_preferences_and_sign_in_of_0_1_0_are_kept() {
+    let sandbox = with_home_of_0_1_0().await;
+    let gateway = sandbox.serve().await;
+
+    let titles: Value = gateway.runs().await.iter().map(|run| run["title"].clone()).collect();
+    assert_eq!(titles, json!(["Renew the files", "How is the weather?"]));
+    let found = gateway.get("/api/runs?q=rainy").await.ok()["data"].take();
+    assert_eq!(found.as_array().unwrap().len(), 1);
+    let id = found[0]["id"].as_str().unwrap();
+    assert_eq!(gateway.get(&format!("/v1/responses/{id}")).await.text(), "Oslo is rainy.");
+    assert_contains(gateway.get(&format!("/runs/{id}")).await.body, "Be brief.");
+
+    let total = gateway.get("/api/usage").await.ok()["total"].take();
+    assert_eq!(json!([total["runs"], total["input_tokens"], total["output_tokens"]]), json!([2, 2900, 140]));
+
+    assert_eq!(gateway.ask("x").await.ok()["model"], "composer-2.5");
+    assert_contains(gateway.get("/settings").await.body, r#"value="400""#);
+
+    let cookie = format!("cursor_relay_{}=df577654628b4233b952e597da785770", gateway.port());
+    send(gateway.anonymous(Method::GET, "/api/status").header("cookie", cookie)).await.ok();
+}
+
+#[tokio::test]
+async fn a_job_of_0_1_0_can_be_read_followed_up_and_undone() {
+    let sandbox = with_home_of_0_1_0().await;
+    let mut mcp = sandbox.mcp(&[]).await;
+    let result = mcp.call("cursor_result", json!({"job_id": JOB_OF_0_1_0})).await;
+    assert_eq!(json!([result["status"], result["summary"]]), json!(["completed", "Renewed."]));
+    assert_eq!(result["checks"], json!([{"command": "grep new edited", "outcome": "passed"}]));
+    assert_eq!(result["changed_files"].as_array().unwrap().len(), 3);
+
+    sandbox.agent_does(json!([{"runChecks": true}]));
+    let followed = mcp.call("cursor_followup", json!({"job_id": JOB_OF_0_1_0, "prompt": "Check again"})).await;
+    assert_eq!(followed["status"], "completed", "{followed}");
+    assert_eq!(sandbox.sdk_saw("resume").len(), 1);
+    assert_contains(&sandbox.prompts_sent()[0], "Be kind");
+
+    sandbox.relay(&["undo", JOB_OF_0_1_0, "--all"]).await.success();
+    assert_eq!(sandbox.read("project/edited"), "old\n");
+    assert_eq!(sandbox.read("project/removed"), "kept\n");
+    assert!(!sandbox.path("project/added").exists());
+}

@@ -9,24 +9,24 @@ use anyhow::{Context, Result};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-use super::Launch;
+use super::SpawnOptions;
 use crate::config::Home;
-use crate::{files, private};
+use crate::util::{files, private};
 
 const CONFIG_FILE: &str = "cli-config.json";
 const SESSIONS: &str = "acp-sessions";
 
-pub fn prepare(launch: &Launch) -> Result<TempDir> {
-    private::create_dir(launch.scratch)?;
-    let folder = tempfile::tempdir_in(launch.scratch)?;
-    let (users, home) = (users_folder()?, &launch.settings.home);
+pub fn prepare(spawn: &SpawnOptions) -> Result<TempDir> {
+    private::create_dir(spawn.scratch)?;
+    let folder = tempfile::tempdir_in(spawn.scratch)?;
+    let (users, home) = (users_folder()?, &spawn.settings.home);
     std::fs::write(
         folder.path().join(CONFIG_FILE),
-        restricted(&users.join(CONFIG_FILE), home.path(), launch.may_write)?.to_string(),
+        restricted(&users.join(CONFIG_FILE), home.path(), spawn.may_write)?.to_string(),
     )?;
 
     // Our sessions are kept in our home folder. One that the user began elsewhere can be resumed too.
-    let is_users = launch.resume.is_some_and(|id| users.join(SESSIONS).join(id).exists());
+    let is_users = spawn.resume.is_some_and(|id| users.join(SESSIONS).join(id).exists());
     let sessions = if is_users { users.join(SESSIONS) } else { home.acp_sessions() };
     std::fs::create_dir_all(&sessions)?;
     files::link_folder(&sessions, &folder.path().join(SESSIONS))?;

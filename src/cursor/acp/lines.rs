@@ -9,12 +9,12 @@ use tokio::time::{sleep, timeout};
 use tokio_util::task::AbortOnDropHandle;
 
 use super::incoming::{self, Incoming};
-use crate::failure::{Code, Failure, Result};
-use crate::redact::Redactor;
-use crate::text;
+use crate::types::failure::{Code, Failure, Result};
+use crate::util::redact::Redactor;
+use crate::util::text;
 
 /// A line can hold a whole file that the agent has read.
-const LONGEST_LINE: usize = 32 * 1024 * 1024;
+const MAX_LINE_BYTES: usize = 32 * 1024 * 1024;
 const READ_SIZE: usize = 64 * 1024;
 /// Lets tokens gather in the pipe, in place of one wake-up each.
 const GATHER: Duration = Duration::from_millis(1);
@@ -34,11 +34,11 @@ impl Output {
     ) -> Self {
         let (sender, messages) = mpsc::channel(64);
         let reader = tokio::spawn(async move {
-            let last_words = AbortOnDropHandle::new(tokio::spawn(last_words(stderr)));
+            let stderr_tail = AbortOnDropHandle::new(tokio::spawn(stderr_tail(stderr)));
             let problem = match read_lines(stdout, &sender).await {
                 Err(problem) => problem,
                 Ok(()) => {
-                    let said = timeout(Duration::from_millis(200), last_words)
+                    let said = timeout(Duration::from_millis(200), stderr_tail)
                         .await
                         .ok()
                         .and_then(Result::ok)
@@ -70,7 +70,7 @@ impl Output {
     }
 }
 
-async fn last_words(mut stderr: impl AsyncRead + Unpin) -> String {
+async fn stderr_tail(mut stderr: impl AsyncRead + Unpin) -> String {
     let mut kept = BytesMut::with_capacity(READ_SIZE);
     while stderr.read_buf(&mut kept).await.is_ok_and(|read| read > 0) {
         kept.advance(kept.len().saturating_sub(600));
@@ -87,7 +87,7 @@ async fn read_lines(mut stdout: impl AsyncRead + Unpin, sender: &mpsc::Sender<Re
         if stdout.read_buf(&mut buffer).await.unwrap_or(0) == 0 {
             return Ok(());
         }
-        if buffer.len() > LONGEST_LINE {
+        if buffer.len() > MAX_LINE_BYTES {
             return Err("sent a line of more than 32 MB".to_owned());
         }
         let Some(end) = memchr::memrchr(b'\n', &buffer[scanned..]) else { continue };

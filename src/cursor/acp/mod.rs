@@ -2,12 +2,12 @@
 //! since the choice of model is process-wide.
 
 mod config;
+mod errors;
 mod incoming;
 mod lines;
 mod options;
 mod prompt;
 mod questions;
-mod verdict;
 
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
@@ -21,14 +21,14 @@ use tokio::process::ChildStdin;
 use tokio::time::timeout;
 
 use crate::config::{Setting, Settings};
-use crate::failure::{Code, Failure, Result};
-use crate::redact::Redactor;
 use crate::supervisor::{self, Supervised};
-use crate::text;
+use crate::types::failure::{Code, Failure, Result};
+use crate::util::redact::Redactor;
+use crate::util::text;
 use incoming::Incoming;
 use lines::Output;
 
-const WRITE_PATIENCE: Duration = Duration::from_secs(10);
+const WRITE_TIMEOUT: Duration = Duration::from_secs(10);
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, schemars::JsonSchema, strum::Display)]
 #[serde(rename_all = "lowercase")]
@@ -45,7 +45,7 @@ impl Mode {
     }
 }
 
-pub struct Launch<'a> {
+pub struct SpawnOptions<'a> {
     pub settings: &'a Settings,
     pub scratch: &'a Path,
     pub cwd: &'a Path,
@@ -71,22 +71,22 @@ pub struct Connection {
 }
 
 impl Connection {
-    pub fn spawn(launch: &Launch) -> Result<Self> {
-        let (settings, redactor) = (launch.settings, launch.settings.redactor());
+    pub fn spawn(spawn: &SpawnOptions) -> Result<Self> {
+        let (settings, redactor) = (spawn.settings, spawn.settings.redactor());
         let program = find_program(settings)?;
         let cannot_start = |error| unusable(format!("at {} cannot be started: {error}", program.display()));
-        let config = config::prepare(launch)
+        let config = config::prepare(spawn)
             .map_err(|error| unusable(format!("cannot be given a configuration of its own: {error:#}")))?;
 
         let mut command = supervisor::command(&program, &redactor);
         // A repository's own configuration could approve commands, and its .envrc would be run.
         command.arg("--disable-project-configs").envs([("DIRENV_DISABLE", "1"), ("NO_OPEN_BROWSER", "1")]);
-        command.env("CURSOR_CONFIG_DIR", config.path()).current_dir(launch.cwd);
+        command.env("CURSOR_CONFIG_DIR", config.path()).current_dir(spawn.cwd);
         if let Some(key) = &settings.cli_key {
             // Any other store would write the key to disk.
             command.env(Setting::CursorKey.name(), key.expose_secret()).env("AGENT_CLI_CREDENTIAL_STORE", "memory");
         }
-        for folder in launch.plugin_dirs {
+        for folder in spawn.plugin_dirs {
             command.arg("--plugin-dir").arg(folder);
         }
         command.arg("acp").stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
@@ -96,7 +96,7 @@ impl Connection {
         else {
             return Err(unusable("has no standard streams".to_owned()));
         };
-        let (output, may_write) = (Output::read(stdout, stderr, redactor.clone()), launch.may_write);
+        let (output, may_write) = (Output::read(stdout, stderr, redactor.clone()), spawn.may_write);
         Ok(Self {
             session_id: String::new(),
             may_write,
@@ -111,7 +111,7 @@ impl Connection {
     }
 
     /// Skips `authenticate`, which would open a browser. A replayed history is discarded.
-    pub async fn open(&mut self, launch: &Launch<'_>) -> Result<()> {
+    pub async fn open(&mut self, spawn: &SpawnOptions<'_>) -> Result<()> {
         let hello = json!({
             "protocolVersion": 1,
             "clientInfo": {"name": "cursor-relay", "version": env!("CARGO_PKG_VERSION")},
@@ -133,18 +133,18 @@ impl Connection {
             )));
         }
 
-        let mut params = json!({"cwd": launch.cwd.to_string_lossy(), "mcpServers": []});
-        let method = if launch.resume.is_some() { "session/load" } else { "session/new" };
-        if let Some(id) = launch.resume {
+        let mut params = json!({"cwd": spawn.cwd.to_string_lossy(), "mcpServers": []});
+        let method = if spawn.resume.is_some() { "session/load" } else { "session/new" };
+        if let Some(id) = spawn.resume {
             params["sessionId"] = id.into();
         }
         let mut opened = self.call(method, params.clone()).await;
         // This also stands for a passing fault.
-        if opened.as_ref().is_err_and(|failure| failure.message.contains(verdict::SERVICES_FAILED)) {
+        if opened.as_ref().is_err_and(|failure| failure.message.contains(errors::SERVICES_FAILED)) {
             opened = self.call(method, params).await;
         }
         let opened = opened?;
-        let id = launch
+        let id = spawn
             .resume
             .or(opened["sessionId"].as_str())
             .ok_or_else(|| unusable("opened a session without an id".to_owned()))?;
@@ -192,7 +192,7 @@ impl Connection {
     /// The agent numbers its own requests from 0, so an equal id alone does not make a reply.
     fn result_of(&self, id: u64, message: &Value) -> Option<Result<Value>> {
         (message["id"] == id && message.get("method").is_none()).then(|| match message.get("error") {
-            Some(error) => Err(verdict::of_error(error, &self.redactor)),
+            Some(error) => Err(errors::of_error(error, &self.redactor)),
             None => Ok(message["result"].clone()),
         })
     }
@@ -210,7 +210,7 @@ impl Connection {
 
     async fn write(&mut self, mut message: Value) -> Result<()> {
         message["jsonrpc"] = "2.0".into();
-        match timeout(WRITE_PATIENCE, self.input.write_all(format!("{message}\n").as_bytes())).await {
+        match timeout(WRITE_TIMEOUT, self.input.write_all(format!("{message}\n").as_bytes())).await {
             // If it has died, the next read says how.
             Ok(_) => Ok(()),
             Err(_) => Err(self.output.give_up(Code::CliFailed.because("Cursor's CLI has stopped reading."))),
@@ -242,7 +242,7 @@ pub async fn inspect(settings: &Settings) -> Result<String> {
             .is_some_and(|status| status["isAuthenticated"] == true)
     };
     if !has_key && !has_login().await {
-        return Err(verdict::signed_out());
+        return Err(errors::signed_out());
     }
     Ok(text::excerpt(&version, 60))
 }

@@ -3,13 +3,13 @@
 use serde_json::{Value, json};
 
 use super::Connection;
-use crate::failure::Result;
-use crate::model::{Catalogue, Choice, Entry, Model, Parameter, Wish};
+use crate::model::{Catalogue, Entry, Model, ModelRequest, Parameter};
+use crate::types::failure::Result;
 
 impl Connection {
     /// The ids alone. A model's own options appear only once it is chosen.
     pub fn catalogue(&self) -> Catalogue {
-        let as_entry = |Choice { value: id }| Entry {
+        let as_entry = |id: String| Entry {
             aliases: (id == "default").then(|| "auto".to_owned()).into_iter().collect(),
             id,
             ..Entry::default()
@@ -18,17 +18,17 @@ impl Connection {
         Catalogue { items: models.map(as_entry).collect() }
     }
 
-    pub async fn choose_model(&mut self, wish: &Wish, default: &Model) -> Result<Model> {
+    pub async fn choose_model(&mut self, requested: &ModelRequest, default: &Model) -> Result<Model> {
         let catalogue = self.catalogue();
         if catalogue.items.is_empty() {
             return Err(super::unusable("is too old to offer a choice of models".to_owned()));
         }
-        let id = catalogue.find(wish.id(default))?.id.clone();
+        let id = catalogue.find(requested.id(default))?.id.clone();
         self.set_option("model", &id).await?;
 
         let parameters =
             self.offered().into_iter().filter(|option| option.id != "model" && option.id != "mode").collect();
-        let model = Entry { id, parameters, ..Entry::default() }.resolve(wish, default)?.model;
+        let model = Entry { id, parameters, ..Entry::default() }.resolve(requested, default)?.model;
         for param in &model.params {
             self.set_option(&param.id, &param.value).await?;
         }
@@ -38,10 +38,7 @@ impl Connection {
     fn offered(&self) -> Vec<Parameter> {
         let text = |value: &Value| value.as_str().map(str::to_owned);
         let read = |option: &Value| {
-            let values = option["options"]
-                .as_array()?
-                .iter()
-                .filter_map(|choice| Some(Choice { value: text(&choice["value"])? }));
+            let values = option["options"].as_array()?.iter().filter_map(|choice| text(&choice["value"]));
             Some(Parameter { id: text(&option["id"])?, values: values.collect() })
         };
         self.options.as_array().into_iter().flatten().filter_map(read).collect()

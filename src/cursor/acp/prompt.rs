@@ -10,17 +10,17 @@ use tokio::time::timeout;
 
 use super::incoming::Incoming;
 use super::questions::{self, Open};
-use super::{Connection, verdict};
+use super::{Connection, errors};
 use crate::cursor::updates::shell_action;
-use crate::event::{Action, Activity, Event, Outcome};
-use crate::failure::{Code, Result};
-use crate::question::{About, Answer, Decision};
-use crate::text;
+use crate::types::event::{Action, Activity, Event, Outcome};
+use crate::types::failure::{Code, Result};
+use crate::types::question::{About, Answer, Decision};
+use crate::util::text;
 
 /// A cancel normally takes milliseconds. After this the process is given up on.
-const CANCEL_PATIENCE: Duration = Duration::from_secs(4);
+const CANCEL_TIMEOUT: Duration = Duration::from_secs(4);
 
-struct Turn<'a> {
+struct PromptTurn<'a> {
     connection: &'a mut Connection,
     events: &'a mpsc::Sender<Event>,
     request_id: u64,
@@ -43,14 +43,21 @@ impl Connection {
                 )
                 .await?;
             events.send(Event::Started { cursor_run_id: self.session_id.clone() }).await.ok();
-            let (open, calls) = Default::default();
-            Turn { connection: self, events: &events, request_id, open, calls, possible_error: None }.run(answers).await
+            let turn = PromptTurn {
+                connection: self,
+                events: &events,
+                request_id,
+                open: Vec::new(),
+                calls: HashMap::new(),
+                possible_error: None,
+            };
+            turn.run(answers).await
         };
         events.send(Event::Ended(outcome.await.unwrap_or_else(Outcome::from))).await.ok();
     }
 }
 
-impl Turn<'_> {
+impl PromptTurn<'_> {
     async fn run(mut self, mut answers: mpsc::Receiver<Answer>) -> Result<Outcome> {
         loop {
             tokio::select! {
@@ -140,7 +147,7 @@ impl Turn<'_> {
 
     fn conclude(&self, result: &Value) -> Outcome {
         let error =
-            self.possible_error.as_ref().and_then(|chunk| verdict::of_last_chunk(chunk, &self.connection.redactor));
+            self.possible_error.as_ref().and_then(|chunk| errors::of_last_chunk(chunk, &self.connection.redactor));
         match (error, result["stopReason"].as_str().unwrap_or_default()) {
             (Some(failure), _) => Outcome::Failed(failure),
             (None, "end_turn") => Outcome::Completed,
@@ -158,7 +165,7 @@ impl Turn<'_> {
         for open in open {
             connection.write(open.reply(&Decision::Cancelled)).await?;
         }
-        match timeout(CANCEL_PATIENCE, connection.reply_to(request_id)).await {
+        match timeout(CANCEL_TIMEOUT, connection.reply_to(request_id)).await {
             Ok(reply) => reply.map(|_| Outcome::Cancelled(Code::Cancelled.because("The turn was cancelled."))),
             Err(_) => Err(connection
                 .output

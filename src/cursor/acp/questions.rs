@@ -2,8 +2,8 @@
 
 use serde_json::{Value, json};
 
-use crate::question::{About, Choices, Decision, Question};
-use crate::{secrets, text};
+use crate::types::question::{About, Choices, Decision, Question};
+use crate::util::{secrets, text};
 
 const PERMISSION: &str = "session/request_permission";
 const PLAN: &str = "cursor/create_plan";

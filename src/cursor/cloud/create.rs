@@ -7,17 +7,17 @@ use reqwest::Method;
 use tokio::sync::mpsc::Sender;
 use tokio::time::{Instant, sleep};
 
-use super::{ApiError, Cloud, Remains, WRITE_TIMEOUT, wire};
+use super::{AgentState, ApiError, Cloud, WRITE_TIMEOUT, wire};
 use crate::cursor::Prompt;
-use crate::event::Event;
-use crate::failure::Failure;
 use crate::model::Model;
+use crate::types::event::Event;
+use crate::types::failure::{Code, Failure};
 
-const MOST_ATTEMPTS: u32 = 3;
+const MAX_ATTEMPTS: u32 = 3;
 /// The longest that we sit out Cursor's `Retry-After`. A longer one is passed on to the client.
-const LONGEST_PAUSE: Duration = Duration::from_secs(20);
+const MAX_RETRY_DELAY: Duration = Duration::from_secs(20);
 /// How long a request waits for one of the account's agents to end.
-const AGENT_CAP_PATIENCE: Duration = Duration::from_secs(60);
+const AGENT_CAP_TIMEOUT: Duration = Duration::from_secs(60);
 
 impl Cloud {
     /// Returns the id of the agent's first run.
@@ -27,9 +27,10 @@ impl Cloud {
         model: &Model,
         prompt: Prompt,
         events: &Sender<Event>,
-    ) -> Result<String, (Failure, Remains)> {
-        let body = request_body(agent_id, model, prompt)
-            .map_err(|error| (Failure::invalid("input", error), Remains::Nothing))?;
+    ) -> Result<String, (Failure, AgentState)> {
+        let body = request_body(agent_id, model, prompt).map_err(|error| {
+            (Code::InvalidRequest.because(format!("The prompt cannot be sent: {error}")), AgentState::Nothing)
+        })?;
         let began = Instant::now();
         let mut unclear: Option<ApiError> = None;
         let (mut attempts, mut waits_at_cap) = (0, 0);
@@ -51,14 +52,14 @@ impl Cloud {
             if error.may_have_taken_effect() {
                 unclear = Some(error.clone());
             }
-            let (backoff, has_patience) = if error.is_agent_cap() {
+            let (backoff, may_retry) = if error.is_agent_cap() {
                 waits_at_cap += 1;
-                (Duration::from_secs(waits_at_cap.min(5)), began.elapsed() < AGENT_CAP_PATIENCE)
+                (Duration::from_secs(waits_at_cap.min(5)), began.elapsed() < AGENT_CAP_TIMEOUT)
             } else {
                 attempts += 1;
-                (Duration::from_millis(250) * attempts, attempts < MOST_ATTEMPTS)
+                (Duration::from_millis(250) * attempts, attempts < MAX_ATTEMPTS)
             };
-            let Some(pause) = error.retry_delay(backoff).filter(|pause| has_patience && *pause <= LONGEST_PAUSE) else {
+            let Some(pause) = error.retry_delay(backoff).filter(|pause| may_retry && *pause <= MAX_RETRY_DELAY) else {
                 break error;
             };
             events.send(Event::Retry(format!("creating the agent: {error}"))).await.ok();
@@ -69,9 +70,9 @@ impl Cloud {
         };
         Err(match unclear {
             // Once a run may have started, the client must not be told that a retry is free.
-            Some(unclear) if refusal.failure().code.is_safe_to_retry() => (unclear.failure(), Remains::Unknown),
-            Some(_) => (refusal.failure(), Remains::Unknown),
-            None => (refusal.failure(), Remains::Nothing),
+            Some(unclear) if refusal.failure().code.is_safe_to_retry() => (unclear.failure(), AgentState::Unknown),
+            Some(_) => (refusal.failure(), AgentState::Unknown),
+            None => (refusal.failure(), AgentState::Nothing),
         })
     }
 

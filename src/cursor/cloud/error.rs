@@ -6,12 +6,12 @@ use reqwest::StatusCode;
 use reqwest::header::{HeaderMap, RETRY_AFTER};
 use serde_json::Value;
 
-use crate::cursor::refusal;
-use crate::failure::{Code, Failure, describe};
-use crate::text;
+use crate::cursor::failures::refusal;
+use crate::types::failure::{Code, Failure, describe};
+use crate::util::text;
 
-const LONGEST_MESSAGE: usize = 600;
-const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(24 * 60 * 60);
+const MAX_MESSAGE_BYTES: usize = 600;
+const MAX_RETRY_AFTER: Duration = Duration::from_secs(24 * 60 * 60);
 
 #[derive(Debug, Clone, thiserror::Error)]
 #[error("{message}")]
@@ -39,7 +39,7 @@ impl ApiError {
     pub(super) fn from_reply(status: StatusCode, headers: &HeaderMap, body: &str) -> Self {
         let json: Value = serde_json::from_str(body).unwrap_or_default();
         let field = |name: &str| json["error"][name].as_str().or(json[name].as_str());
-        let said = text::excerpt(field("message").or(field("error")).unwrap_or(body), LONGEST_MESSAGE);
+        let said = text::excerpt(field("message").or(field("error")).unwrap_or(body), MAX_MESSAGE_BYTES);
         let help = field("helpUrl").map(|url| format!(", see {}", text::excerpt(url, 200))).unwrap_or_default();
         Self {
             reply: Reply::Status(status),
@@ -121,5 +121,5 @@ fn parse_retry_after(value: &str) -> Option<Duration> {
             jiff::fmt::rfc2822::parse(value).ok()?.timestamp().duration_since(jiff::Timestamp::now()).try_into().ok()?
         }
     };
-    Some(wait.min(LONGEST_RETRY_AFTER))
+    Some(wait.min(MAX_RETRY_AFTER))
 }

@@ -12,20 +12,21 @@ use tokio::time::{Instant, sleep, timeout};
 use super::position::Position;
 use super::wire::{self, RunStatus};
 use super::{ApiError, Cloud, READ_TIMEOUT, sse};
+use crate::cursor::failures::run_failure;
 use crate::cursor::last_message::LastMessage;
-use crate::cursor::{run_failure, updates};
-use crate::event::{Activity, Event, Outcome};
-use crate::failure::{Code, Result};
-use crate::text;
+use crate::cursor::updates;
+use crate::types::event::{Activity, Event, Outcome};
+use crate::types::failure::{Code, Result};
+use crate::util::text;
 
-const FIRST_PAUSE: Duration = Duration::from_millis(400);
-const LONGEST_PAUSE: Duration = Duration::from_secs(5);
-/// For the stream of a run that has ended.
+const FIRST_RETRY_DELAY: Duration = Duration::from_millis(400);
+const MAX_RETRY_DELAY: Duration = Duration::from_secs(5);
+/// The stream of a run that has ended is tried this often.
 const STREAM_TRIES: u32 = 5;
 /// How long Cursor may be out of reach before the run is given up.
-const OUTAGE_PATIENCE: Duration = Duration::from_secs(120);
-const LONGEST_RUN: Duration = Duration::from_secs(2 * 60 * 60);
-const LARGEST_FRAME: usize = 32 * 1024 * 1024;
+const OUTAGE_TIMEOUT: Duration = Duration::from_secs(120);
+const RUN_TIMEOUT: Duration = Duration::from_secs(2 * 60 * 60);
+const MAX_FRAME_BYTES: usize = 32 * 1024 * 1024;
 
 impl Cloud {
     /// An error means that we lost track of the run, which may still be going.
@@ -36,11 +37,11 @@ impl Cloud {
         prompt_bytes: usize,
         events: &Sender<Event>,
     ) -> Result<Outcome> {
-        let mut follower = Follower {
+        let mut reader = StreamReader {
             cloud: self,
             path: ["agents", agent_id, "runs", run_id, "stream"],
             // One frame echoes the prompt, and JSON spends up to six bytes on one.
-            largest_frame: LARGEST_FRAME + 6 * prompt_bytes,
+            max_frame_bytes: MAX_FRAME_BYTES + 6 * prompt_bytes,
             events,
             position: Position::default(),
             message: LastMessage::default(),
@@ -48,15 +49,15 @@ impl Cloud {
             heard_at: Instant::now(),
         };
         let too_long = |_| Code::RunFailed.because("The run did not end within two hours, so it was stopped.");
-        let run = timeout(LONGEST_RUN, follower.until_ended()).await.map_err(too_long)??;
-        Ok(follower.conclude(run).await)
+        let run = timeout(RUN_TIMEOUT, reader.until_ended()).await.map_err(too_long)??;
+        Ok(reader.conclude(run).await)
     }
 }
 
-struct Follower<'a> {
+struct StreamReader<'a> {
     cloud: &'a Cloud,
     path: [&'a str; 5],
-    largest_frame: usize,
+    max_frame_bytes: usize,
     events: &'a Sender<Event>,
     position: Position,
     message: LastMessage,
@@ -73,13 +74,13 @@ enum StreamEnd {
     Unusable(String),
 }
 
-impl Follower<'_> {
+impl StreamReader<'_> {
     async fn until_ended(&mut self) -> Result<wire::Run> {
         let mut has_stream = true;
-        let mut fruitless_tries: u32 = 0;
+        let mut failed_tries: u32 = 0;
         let mut ended_run = None;
         loop {
-            let mut pause = (FIRST_PAUSE * fruitless_tries.saturating_sub(STREAM_TRIES).max(1)).min(LONGEST_PAUSE);
+            let mut pause = (FIRST_RETRY_DELAY * failed_tries.saturating_sub(STREAM_TRIES).max(1)).min(MAX_RETRY_DELAY);
             if has_stream {
                 let seen_before = self.position.events_seen();
                 match self.read_stream().await {
@@ -91,37 +92,37 @@ impl Follower<'_> {
                     StreamEnd::Broken(error) => {
                         self.emit(Event::Retry(format!("reading the stream: {error}"))).await;
                         if self.position.events_seen() > seen_before {
-                            fruitless_tries = 0;
+                            failed_tries = 0;
                             continue;
                         }
                         pause = error.retry_delay(pause).unwrap_or(pause);
                     }
                 }
             }
-            fruitless_tries += 1;
+            failed_tries += 1;
             if ended_run.is_none() {
                 match self.cloud.read::<wire::Run>(&self.path[..4]).await {
                     Ok(run) if run.status == RunStatus::Live => self.heard_at = Instant::now(),
                     Ok(run) => ended_run = Some(run),
                     Err(error) => match error.retry_delay(pause) {
-                        Some(delay) if self.heard_at.elapsed() + delay < OUTAGE_PATIENCE => pause = delay,
+                        Some(delay) if self.heard_at.elapsed() + delay < OUTAGE_TIMEOUT => pause = delay,
                         // A run that was only just created may not be readable yet.
-                        None if error.is_not_found() && fruitless_tries < 3 => {}
+                        None if error.is_not_found() && failed_tries < 3 => {}
                         Some(_) => return Err(ApiError::unclear(error.to_string()).failure()),
                         None => return Err(error.failure()),
                     },
                 }
             }
             // The run holds only its last message, so the stream is worth a few more tries.
-            let stream_is_hopeless = !has_stream || fruitless_tries >= STREAM_TRIES || pause > LONGEST_PAUSE;
-            if let Some(run) = ended_run.take_if(|_| stream_is_hopeless) {
+            let stream_is_lost = !has_stream || failed_tries >= STREAM_TRIES || pause > MAX_RETRY_DELAY;
+            if let Some(run) = ended_run.take_if(|_| stream_is_lost) {
                 self.has_gap = true;
                 let why =
                     "the stream is lost, so the run's result stands in; remarks before its last message may be missing";
                 self.emit(Event::Retry(why.to_owned())).await;
                 return Ok(run);
             }
-            sleep(pause.min(OUTAGE_PATIENCE)).await;
+            sleep(pause.min(OUTAGE_TIMEOUT)).await;
         }
     }
 
@@ -136,7 +137,7 @@ impl Follower<'_> {
                 return StreamEnd::Broken(error);
             }
         };
-        let mut frames = pin!(sse::events(response, self.largest_frame));
+        let mut frames = pin!(sse::events(response, self.max_frame_bytes));
         loop {
             let step = match frames.next().await {
                 Some(Ok(frame)) => self.take(frame).await,

@@ -1,5 +1,6 @@
 //! Cursor's Cloud Agents API: REST, and server-sent events for a run's output.
 
+mod catalogue;
 mod create;
 mod error;
 mod follow;
@@ -20,30 +21,30 @@ pub use error::ApiError;
 pub use wire::Identity;
 
 use super::Prompt;
-use crate::event::{Event, Outcome, Usage};
-use crate::failure::{Result, describe};
 use crate::model::{Catalogue, Model};
-use crate::redact::Redactor;
+use crate::types::event::{Event, Outcome, Usage};
+use crate::types::failure::{Result, describe};
+use crate::util::redact::Redactor;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 const READ_TIMEOUT: Duration = Duration::from_secs(20);
 /// Creating and deleting have each been seen to take most of a minute.
 const WRITE_TIMEOUT: Duration = Duration::from_secs(120);
 /// How long a finished answer waits for its token counts. An estimate stands in after that.
-const USAGE_PATIENCE: Duration = Duration::from_millis(400);
-const LARGEST_REPLY: usize = 32 * 1024 * 1024;
+const USAGE_TIMEOUT: Duration = Duration::from_millis(400);
+const MAX_REPLY_BYTES: usize = 32 * 1024 * 1024;
 
 pub struct Cloud {
     base_url: Url,
     key: SecretString,
     redactor: Redactor,
-    /// Built on first use, since reading the system's certificates would delay start-up.
+    /// The client is built on first use, since reading the system's certificates would delay start-up.
     http: OnceCell<reqwest::Client>,
 }
 
-/// What a run leaves at Cursor for the caller to clean up.
+/// How a run has left its agent, which the caller has to clean up.
 #[derive(Debug, Clone, PartialEq)]
-pub enum Remains {
+pub enum AgentState {
     /// The agent was certainly never created.
     Nothing,
     /// The agent may exist, or may yet appear.
@@ -68,46 +69,46 @@ impl Cloud {
     }
 
     pub async fn identity(&self) -> Result<Identity> {
-        self.read_patiently(&["me"]).await
+        self.read_with_retry(&["me"]).await
     }
 
     pub async fn catalogue(&self) -> Result<Catalogue> {
-        self.read_patiently(&["models"]).await
+        self.read_with_retry::<catalogue::Catalogue>(&["models"]).await.map(Into::into)
     }
 
     /// Creates an agent and reports its one run, until that ends or `events` is closed.
-    pub async fn run(&self, agent_id: &str, model: &Model, prompt: Prompt, events: Sender<Event>) -> Remains {
+    pub async fn run(&self, agent_id: &str, model: &Model, prompt: Prompt, events: Sender<Event>) -> AgentState {
         if events.is_closed() {
-            return Remains::Nothing;
+            return AgentState::Nothing;
         }
         let prompt_bytes = prompt.text.len();
         let run_id = match self.create(agent_id, model, prompt, &events).await {
             Ok(run_id) => run_id,
-            Err((failure, remains)) => {
+            Err((failure, state)) => {
                 events.send(Event::Ended(Outcome::Failed(failure))).await.ok();
-                return remains;
+                return state;
             }
         };
         events.send(Event::Started { cursor_run_id: run_id.clone() }).await.ok();
         let followed = tokio::select! {
             biased;
-            () = events.closed() => return Remains::Running { run_id },
+            () = events.closed() => return AgentState::Running { run_id },
             followed = self.follow(agent_id, &run_id, prompt_bytes, &events) => followed,
         };
-        let (outcome, remains) = match followed {
+        let (outcome, state) = match followed {
             Ok(Outcome::Completed) => {
-                let usage = tokio::time::timeout(USAGE_PATIENCE, self.usage(agent_id)).await;
+                let usage = tokio::time::timeout(USAGE_TIMEOUT, self.usage(agent_id)).await;
                 let usage = usage.ok().and_then(Result::ok).flatten();
                 if let Some(usage) = usage {
                     events.send(Event::Usage(usage)).await.ok();
                 }
-                (Outcome::Completed, Remains::Ended { completed: true, usage })
+                (Outcome::Completed, AgentState::Ended { completed: true, usage })
             }
-            Ok(outcome) => (outcome, Remains::Ended { completed: false, usage: None }),
-            Err(failure) => (Outcome::Failed(failure), Remains::Running { run_id }),
+            Ok(outcome) => (outcome, AgentState::Ended { completed: false, usage: None }),
+            Err(failure) => (Outcome::Failed(failure), AgentState::Running { run_id }),
         };
         events.send(Event::Ended(outcome)).await.ok();
-        remains
+        state
     }
 
     pub async fn latest_run(&self, agent_id: &str) -> Result<String, ApiError> {
@@ -138,7 +139,7 @@ impl Cloud {
     }
 
     /// A read that someone is waiting for: tried again once, if that is quick.
-    async fn read_patiently<T: DeserializeOwned>(&self, path: &[&str]) -> Result<T> {
+    async fn read_with_retry<T: DeserializeOwned>(&self, path: &[&str]) -> Result<T> {
         let mut result = self.read(path).await;
         if let Err(error) = &result
             && let Some(wait) = error.retry_delay(Duration::from_millis(300)).filter(|wait| wait.as_secs() <= 3)
@@ -201,7 +202,7 @@ async fn body(mut response: Response) -> Result<Vec<u8>, ApiError> {
     let mut bytes = Vec::new();
     while let Some(chunk) = response.chunk().await? {
         bytes.extend_from_slice(&chunk);
-        if bytes.len() > LARGEST_REPLY {
+        if bytes.len() > MAX_REPLY_BYTES {
             return Err(ApiError::unclear("the reply is larger than 32 MB".to_owned()));
         }
     }

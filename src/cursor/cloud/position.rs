@@ -2,7 +2,7 @@
 
 use std::mem::{self, Discriminant};
 
-use crate::event::Event;
+use crate::types::event::Event;
 
 #[derive(Default)]
 pub struct Position {
@@ -11,7 +11,7 @@ pub struct Position {
     latest_id: String,
     /// One id behind, since more events may be due under the latest.
     resume_after: String,
-    /// On this connection: the last id, and how many events without one have come since.
+    /// This holds the last id on this connection, and how many events without one have come since.
     last_passed: (String, usize),
 }
 

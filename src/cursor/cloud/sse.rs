@@ -13,18 +13,18 @@ use tokio_util::codec::{Decoder, FramedRead};
 use tokio_util::io::StreamReader;
 
 /// Heartbeats come every 15 s, but the first can take 36 s.
-const LONGEST_SILENCE: Duration = Duration::from_secs(60);
+const SILENCE_TIMEOUT: Duration = Duration::from_secs(60);
 
 /// Updates that repeat a simple event, count nothing we use, or echo the whole prompt.
 const UNREAD_UPDATES: [&[u8]; 4] = [b"text-delta\"", b"thinking-delta\"", b"token-delta\"", b"user-message-appended\""];
 
-pub fn events(response: reqwest::Response, largest_frame: usize) -> impl Stream<Item = Result<Event, String>> {
+pub fn events(response: reqwest::Response, max_frame_bytes: usize) -> impl Stream<Item = Result<Event, String>> {
     let chunks = stream::try_unfold(response, async |mut response| {
-        let chunk = tokio::time::timeout(LONGEST_SILENCE, response.chunk()).await?;
+        let chunk = tokio::time::timeout(SILENCE_TIMEOUT, response.chunk()).await?;
         let chunk = chunk.map_err(|error| io::Error::other(error.without_url()))?;
         io::Result::Ok(chunk.map(|chunk| (chunk, response)))
     });
-    let frames = FramedRead::new(StreamReader::new(chunks), Frames { scanned: 0, skipped: 0, largest_frame });
+    let frames = FramedRead::new(StreamReader::new(chunks), Frames { scanned: 0, skipped: 0, max_frame_bytes });
     frames.eventsource().map_err(|error| error.to_string())
 }
 
@@ -33,7 +33,7 @@ struct Frames {
     scanned: usize,
     /// How much of the current frame was thrown away as it came.
     skipped: usize,
-    largest_frame: usize,
+    max_frame_bytes: usize,
 }
 
 impl Decoder for Frames {
@@ -51,7 +51,7 @@ impl Decoder for Frames {
                     self.skipped += useless;
                 }
                 self.scanned = buffer.len();
-                let too_large = self.skipped + buffer.len() > self.largest_frame;
+                let too_large = self.skipped + buffer.len() > self.max_frame_bytes;
                 return if too_large { Err(io::Error::other("an event is too large")) } else { Ok(None) };
             };
             self.scanned = 0;
@@ -75,7 +75,7 @@ impl Decoder for Frames {
     }
 }
 
-/// Only a shortcut: an update that is written another way is parsed, and ignored then.
+/// This is only a shortcut: an update that is written another way is parsed, and ignored then.
 fn is_unread(frame: &[u8]) -> bool {
     let opening = &frame[..frame.len().min(256)];
     let mut lines = memchr::memchr_iter(b'\n', opening).map(|at| &opening[at + 1..]);
@@ -93,7 +93,7 @@ mod tests {
             let echo = format!(r#"id: 1{end}data: {{"type":"user-message-appended","text":"{}"}}"#, "x".repeat(900));
             let wanted = format!("id: 2{end}data: hi{end}{end}");
             for size in 1..50 {
-                let mut decoder = Frames { scanned: 0, skipped: 0, largest_frame: 1000 };
+                let mut decoder = Frames { scanned: 0, skipped: 0, max_frame_bytes: 1000 };
                 let (mut buffer, mut frames) = (BytesMut::new(), Vec::new());
                 for chunk in format!("{echo}{end}{end}{wanted}").repeat(2).as_bytes().chunks(size) {
                     buffer.extend(chunk);

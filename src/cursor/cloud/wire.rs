@@ -4,10 +4,10 @@ use std::borrow::Cow;
 
 use serde::{Deserialize, Serialize};
 
-use crate::content::Image;
 use crate::cursor::updates::Tokens;
-use crate::event::Usage;
 use crate::model::Model;
+use crate::types::content::Image;
+use crate::types::event::Usage;
 
 #[derive(Debug, Clone, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]

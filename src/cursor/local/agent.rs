@@ -2,22 +2,22 @@
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use secrecy::ExposeSecret;
 use serde_json::{Map, Value, json};
-use tokio::sync::{OnceCell, mpsc};
+
 use uuid::Uuid;
 
-use super::ToolOutput;
-use super::bridge::Bridge;
-use super::connect::CallError;
-use crate::cursor::Prompt;
-use crate::event::{Event, Outcome};
-use crate::failure::Failure;
 use crate::model::Model;
 
+use crate::types::failure::Failure;
+
+use super::bridge::Bridge;
+use super::connect::CallError;
+
 const READING_TOOLS: &[&str] = &["read", "grep", "glob", "ls", "semSearch", "readLints"];
-/// With the reading ones, the tool events that touch this machine, or start an agent that could.
+/// Besides the reading tools, these touch this machine, or start an agent that could.
 const ACTING_TOOLS: &[&str] = &[
     "shell",
     "await",
@@ -46,7 +46,7 @@ pub enum Rights {
     ClientTools(Vec<CustomTool>),
     /// Reads and searches. It has no shell.
     Read { cwd: PathBuf },
-    /// Also edits, and runs commands. It gets no sub-agents, as those choose their own tools.
+    /// It also edits, and runs commands. It gets no sub-agents, as those choose their own tools.
     Write { cwd: PathBuf, sandbox: bool },
 }
 
@@ -85,12 +85,12 @@ pub struct Agent {
     pub(super) bridge: Arc<Bridge>,
     pub(super) options: AgentOptions,
     pub(super) is_resumed: bool,
-    opened: OnceCell<()>,
+    is_open: AtomicBool,
 }
 
 impl Agent {
     pub(super) fn new(bridge: Arc<Bridge>, id: String, is_resumed: bool, options: AgentOptions) -> Self {
-        Self { id, bridge, options, is_resumed, opened: OnceCell::new() }
+        Self { id, bridge, options, is_resumed, is_open: AtomicBool::new(false) }
     }
 
     pub fn new_id() -> String {
@@ -98,8 +98,8 @@ impl Agent {
     }
 
     /// Frees its memory, so that any process can resume it from the store.
-    pub async fn close(&mut self) {
-        if self.opened.take().is_some() {
+    pub async fn close(&self) {
+        if self.is_open.swap(false, Ordering::Relaxed) {
             close(&self.bridge, &self.id).await;
         }
     }
@@ -114,20 +114,9 @@ impl Agent {
         &self.id
     }
 
-    /// Its bridge has died, and its memory with it.
+    /// Whether its bridge has died, and its memory with it.
     pub fn is_lost(&self) -> bool {
         self.bridge.lost.is_cancelled()
-    }
-
-    /// Sends one prompt and reports the run, until that ends or `events` is closed.
-    /// After [`Event::ToolCalls`] the run waits for `outputs`.
-    pub async fn run(&self, prompt: Prompt, events: mpsc::Sender<Event>, outputs: mpsc::Receiver<Vec<ToolOutput>>) {
-        let outcome = match self.opened.get_or_try_init(|| self.open()).await {
-            Ok(()) if events.is_closed() => return,
-            Ok(()) => super::run::run(self, prompt, &events, outputs).await,
-            Err(error) => Outcome::Failed(self.failure(&error).await),
-        };
-        events.send(Event::Ended(outcome)).await.ok();
     }
 
     /// A connection that breaks is often the first sign of a crash. Finding out now keeps the
@@ -140,7 +129,10 @@ impl Agent {
     }
 
     /// The bridge stores none of the restrictions, so a resume has to carry them all again.
-    async fn open(&self) -> Result<(), CallError> {
+    pub(super) async fn open(&self) -> Result<(), CallError> {
+        if self.is_open.load(Ordering::Relaxed) {
+            return Ok(());
+        }
         let declare = |tool: &CustomTool| {
             (tool.name.clone(), json!({"description": tool.description, "inputSchema": tool.schema}))
         };
@@ -165,13 +157,15 @@ impl Agent {
             "local": local,
         });
         let method = if self.is_resumed { "SdkAgentService/ResumeAgent" } else { "SdkAgentService/CreateAgent" };
-        self.bridge.connect.call(method, &json!({"agentId": self.id, "options": options})).await
+        self.bridge.connect.call(method, &json!({"agentId": self.id, "options": options})).await?;
+        self.is_open.store(true, Ordering::Relaxed);
+        Ok(())
     }
 }
 
 impl Drop for Agent {
     fn drop(&mut self) {
-        let Some(runtime) = tokio::runtime::Handle::try_current().ok().filter(|_| self.opened.initialized()) else {
+        let Some(runtime) = tokio::runtime::Handle::try_current().ok().filter(|_| *self.is_open.get_mut()) else {
             return;
         };
         let (bridge, id) = (self.bridge.clone(), std::mem::take(&mut self.id));

@@ -15,69 +15,71 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::callbacks::Callbacks;
 use super::connect::{CallError, Connect};
-use super::{BridgeHome, Launch, START_PATIENCE, unavailable, wire};
+use super::{BridgeHome, BridgeOptions, START_TIMEOUT, unavailable, wire};
 use crate::config::Setting;
-use crate::failure::Result;
-use crate::redact::Redactor;
 use crate::supervisor::{self, Supervised};
-use crate::{private, text};
+use crate::types::failure::Result;
+use crate::util::redact::Redactor;
+use crate::util::{private, text};
 
-const LONGEST_LOG_LINE: usize = 64 * 1024;
+const MAX_LOG_LINE_BYTES: usize = 64 * 1024;
 
 pub struct Bridge {
     pub connect: Connect,
     pub callbacks: Callbacks,
-    /// Passed with each agent, so that it is in no environment that a shell could read.
+    /// The key is passed with each agent, so that it is in no environment that a shell could read.
     pub key: SecretString,
     pub redactor: Redactor,
     /// An empty folder for agents that have no business with any files.
     pub empty_folder: PathBuf,
     pub private_home: Option<PathBuf>,
-    /// Cancelled when the process is gone, or to have it replaced.
+    /// This is cancelled when the process is gone, or to have it replaced.
     pub lost: CancellationToken,
-    /// Cancelled once all that it started is gone too.
+    /// This is cancelled once all that the process started is gone too.
     pub gone: CancellationToken,
     _log_drain: AbortOnDropHandle<()>,
 }
 
 impl Bridge {
-    pub async fn start(launch: &Launch) -> Result<(Arc<Self>, Supervised)> {
-        let program = which::which(&launch.program)
-            .map_err(|_| unavailable(format_args!("was not found (`{}`)", launch.program.display())))?;
-        let started = tokio::time::timeout(START_PATIENCE, Self::launch(&program, launch)).await;
+    pub async fn start(options: &BridgeOptions) -> Result<(Arc<Self>, Supervised)> {
+        let program = which::which(&options.program)
+            .map_err(|_| unavailable(format_args!("was not found (`{}`)", options.program.display())))?;
+        let started = tokio::time::timeout(START_TIMEOUT, Self::launch(&program, options)).await;
         let started = started.unwrap_or_else(|_| Err(anyhow!("it was not ready within 30 s")));
         let refused =
-            |error| unavailable(launch.redactor.clean(format!("at {} cannot be used: {error:#}", program.display())));
+            |error| unavailable(options.redactor.clean(format!("at {} cannot be used: {error:#}", program.display())));
         started.map_err(refused)
     }
 
-    async fn launch(program: &Path, launch: &Launch) -> anyhow::Result<(Arc<Self>, Supervised)> {
+    async fn launch(program: &Path, options: &BridgeOptions) -> anyhow::Result<(Arc<Self>, Supervised)> {
         // What an earlier bridge left is of no use to this one.
-        let folder = launch.scratch.join("bridge");
+        let folder = options.scratch.join("bridge");
         tokio::fs::remove_dir_all(&folder).await.ok();
         let (empty_folder, home) = (folder.join("workspace"), folder.join("home"));
         private::create_dir(&empty_folder)?;
-        let private_home = (launch.home == BridgeHome::Private).then_some(home);
+        let private_home = (options.home == BridgeHome::Private).then_some(home);
 
-        let mut command = command(program, launch, &empty_folder);
+        let mut command = command(program, options, &empty_folder);
         if let Some(home) = &private_home {
             private::create_dir(home)?;
             command.envs(["HOME", "USERPROFILE"].map(|name| (name, home)));
         }
         let mut process = Supervised::spawn(&mut command)?;
         let stderr = process.child.stderr.take().context("it has no standard error")?;
-        let mut lines = FramedRead::new(stderr, LinesCodec::new_with_max_length(LONGEST_LOG_LINE));
+        let mut lines = FramedRead::new(stderr, LinesCodec::new_with_max_length(MAX_LOG_LINE_BYTES));
         let ready = ready_line(&mut lines).await?;
         let mut stderr = lines.into_inner();
         // Its log can quote prompts, so it is not ours to keep. Unread, it would block the bridge.
-        let drain = tokio::spawn(async move { drop(tokio::io::copy(&mut stderr, &mut tokio::io::sink()).await) });
+        let drain = tokio::spawn(async move {
+            tokio::io::copy(&mut stderr, &mut tokio::io::sink()).await.ok();
+        });
 
         let token = take_token(&ready.auth_token_file).await.context("cannot read its token")?;
         let bridge = Self {
             connect: Connect::new(&ready.url, token)?,
             callbacks: Callbacks::listen().await?,
-            key: launch.key.clone(),
-            redactor: launch.redactor.clone(),
+            key: options.key.clone(),
+            redactor: options.redactor.clone(),
             empty_folder,
             private_home,
             lost: CancellationToken::new(),
@@ -101,8 +103,8 @@ impl Bridge {
     }
 }
 
-fn command(program: &Path, launch: &Launch, workspace: &Path) -> Command {
-    let mut command = supervisor::command(program, &launch.redactor);
+fn command(program: &Path, options: &BridgeOptions, workspace: &Path) -> Command {
+    let mut command = supervisor::command(program, &options.redactor);
     command.arg("--workspace").arg(workspace).current_dir(workspace).stderr(Stdio::piped());
     // With the first of these the wheel's launcher would start itself for ever.
     let ours_to_decide =
@@ -110,25 +112,25 @@ fn command(program: &Path, launch: &Launch, workspace: &Path) -> Command {
     for name in ours_to_decide {
         command.env_remove(format!("CURSOR_SDK_{name}"));
     }
-    match &launch.cursor_url {
+    match &options.cursor_url {
         Some(url) => command.env(Setting::CursorUrl.name(), url.as_str().trim_end_matches('/')),
         None => command.env_remove(Setting::CursorUrl.name()),
     };
-    command.env("CURSOR_SDK_CLIENT_LANGUAGE", "rust").envs(launch.environment.clone());
+    command.env("CURSOR_SDK_CLIENT_LANGUAGE", "rust").envs(options.environment.clone());
     command
 }
 
 async fn ready_line(lines: &mut FramedRead<ChildStderr, LinesCodec>) -> anyhow::Result<wire::Ready> {
-    let mut last_words = "nothing".to_owned();
+    let mut last_line = "nothing".to_owned();
     while let Some(Ok(line)) = lines.next().await {
         if let Some(json) = line.strip_prefix("cursor-sdk-bridge ready ") {
             return serde_json::from_str(json).context("its ready line is not understood");
         }
         if !line.trim().is_empty() {
-            last_words = text::excerpt(&line, 300);
+            last_line = text::excerpt(&line, 300);
         }
     }
-    bail!("it exited before it was ready, saying {last_words}")
+    bail!("it exited before it was ready, saying {last_line}")
 }
 
 /// The bridge would leave the file and its folder behind.

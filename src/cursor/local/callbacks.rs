@@ -18,11 +18,11 @@ use tokio::net::TcpListener;
 use tokio::sync::{mpsc, oneshot};
 use tokio_util::task::AbortOnDropHandle;
 
-use crate::content::{Content, Image};
-use crate::secrets;
+use crate::types::content::{Content, Image};
+use crate::util::secrets;
 
 const PATH: &str = "/sdk.v1.SdkCustomToolCallbackService/CallCustomTool";
-const LARGEST_CALL: usize = 64 * 1024 * 1024;
+const MAX_CALL_BYTES: usize = 64 * 1024 * 1024;
 
 /// The client's answer to a call.
 pub struct ToolOutput {
@@ -58,9 +58,16 @@ impl Callbacks {
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await?;
         let url = format!("http://{}", listener.local_addr()?);
         let shared = Arc::new(Shared { token: secrets::random_token().into(), runs_by_agent: Mutex::default() });
-        let router =
-            Router::new().route(PATH, post(hold)).layer(DefaultBodyLimit::max(LARGEST_CALL)).with_state(shared.clone());
-        let server = axum::serve(listener.tap_io(|socket| drop(socket.set_nodelay(true))), router);
+        let router = Router::new()
+            .route(PATH, post(hold))
+            .layer(DefaultBodyLimit::max(MAX_CALL_BYTES))
+            .with_state(shared.clone());
+        let server = axum::serve(
+            listener.tap_io(|socket| {
+                socket.set_nodelay(true).ok();
+            }),
+            router,
+        );
         Ok(Self { url, shared, _server: AbortOnDropHandle::new(tokio::spawn(server.into_future())) })
     }
 

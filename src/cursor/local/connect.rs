@@ -12,15 +12,15 @@ use serde::{Deserialize, Serialize};
 use tokio_util::codec::{FramedRead, LengthDelimitedCodec};
 use tokio_util::io::StreamReader;
 
-use crate::cursor::refusal;
-use crate::failure::{Code, Failure, describe};
-use crate::redact::Redactor;
-use crate::text;
+use crate::cursor::failures::refusal;
+use crate::types::failure::{Code, Failure, describe};
+use crate::util::redact::Redactor;
+use crate::util::text;
 
 const CALL_TIMEOUT: Duration = Duration::from_secs(60);
 const PING_TIMEOUT: Duration = Duration::from_secs(5);
 /// Above the largest request that we take, which the stream echoes.
-const LARGEST_FRAME: usize = 128 * 1024 * 1024;
+const MAX_FRAME_BYTES: usize = 128 * 1024 * 1024;
 const HEADER_BYTES: usize = 5;
 const END_OF_STREAM: u8 = 2;
 
@@ -106,7 +106,7 @@ fn messages(body: impl tokio::io::AsyncRead + Unpin) -> impl Stream<Item = Resul
 
     // A flag byte, a big-endian length, then that many bytes of JSON.
     let mut codec = LengthDelimitedCodec::builder();
-    codec.length_field_offset(1).length_adjustment(HEADER_BYTES as isize).num_skip(0).max_frame_length(LARGEST_FRAME);
+    codec.length_field_offset(1).length_adjustment(HEADER_BYTES as isize).num_skip(0).max_frame_length(MAX_FRAME_BYTES);
     stream::try_unfold(FramedRead::new(body, codec.new_codec()), async |mut frames| {
         let cut = || CallError::Broken("the stream was cut".to_owned());
         let mut frame = frames.try_next().await.map_err(broken)?.ok_or_else(cut)?;
@@ -131,7 +131,7 @@ impl From<reqwest::Error> for CallError {
 }
 
 impl CallError {
-    /// For an error that came before any run did. The bridge's codes are coarse, so its messages decide too.
+    /// Translates an error that came before any run did. The bridge's codes are coarse, so its messages decide too.
     pub fn failure(&self, redactor: &Redactor) -> Failure {
         let said = text::excerpt(&redactor.clean(self.to_string()), 600);
         let mentions = |words: &[&str]| words.iter().any(|word| said.contains(word));

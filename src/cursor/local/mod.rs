@@ -1,10 +1,10 @@
 //! Cursor's SDK Bridge: a child process that runs agents on this machine.
 
 mod agent;
-mod batch;
 mod bridge;
 mod callbacks;
 mod connect;
+mod parallel_calls;
 mod probe;
 mod run;
 mod wire;
@@ -21,18 +21,18 @@ use tokio_util::sync::CancellationToken;
 
 pub use agent::{Agent, AgentOptions, CustomTool, Rights};
 pub use callbacks::ToolOutput;
-pub use probe::probe;
+pub use probe::{Probe, probe};
 
 use crate::config::Settings;
-use crate::failure::{Code, Failure, Result};
-use crate::redact::Redactor;
+use crate::types::failure::{Code, Failure, Result};
+use crate::util::redact::Redactor;
 use bridge::Bridge;
 
 pub const INSTALL_COMMAND: &str = "uv tool install cursor-sdk";
 const NO_SANDBOX_WORDS: &str = "sandboxing is not supported";
 /// How long a request waits for a bridge that is starting.
-const START_PATIENCE: Duration = Duration::from_secs(30);
-const LONGEST_RESTART_PAUSE: Duration = Duration::from_secs(60);
+const START_TIMEOUT: Duration = Duration::from_secs(30);
+const MAX_RESTART_DELAY: Duration = Duration::from_secs(60);
 
 /// Whose home folder the bridge sees. It keeps its transcripts there.
 #[derive(Clone, Copy, PartialEq)]
@@ -43,7 +43,7 @@ pub enum BridgeHome {
     User,
 }
 
-struct Launch {
+struct BridgeOptions {
     program: PathBuf,
     scratch: PathBuf,
     home: BridgeHome,
@@ -62,14 +62,14 @@ enum State {
 }
 
 pub struct Local {
-    launch: Launch,
+    options: BridgeOptions,
     state: watch::Sender<State>,
     wanted: SetOnce<()>,
 }
 
 impl Local {
     pub(super) fn new(settings: &Settings, key: SecretString, scratch: PathBuf, home: BridgeHome) -> Self {
-        let launch = Launch {
+        let options = BridgeOptions {
             program: settings.bridge_program.clone(),
             scratch,
             home,
@@ -78,7 +78,7 @@ impl Local {
             redactor: settings.redactor(),
             environment: Vec::new(),
         };
-        Self { launch, state: watch::Sender::new(State::Starting), wanted: SetOnce::new() }
+        Self { options, state: watch::Sender::new(State::Starting), wanted: SetOnce::new() }
     }
 
     /// Keeps a bridge running from its first use until `stop`. One that is installed later is picked up too.
@@ -87,7 +87,7 @@ impl Local {
         let mut pause = Duration::ZERO;
         loop {
             let began = Instant::now();
-            let Some(started) = stop.run_until_cancelled(Bridge::start(&self.launch)).await else { break };
+            let Some(started) = stop.run_until_cancelled(Bridge::start(&self.options)).await else { break };
             match started {
                 Ok((bridge, mut process)) => {
                     self.state.send_replace(State::Ready(bridge.clone()));
@@ -109,7 +109,7 @@ impl Local {
                 }
                 Err(failure) => {
                     self.state.send_replace(State::Unusable(failure));
-                    pause = (pause * 2).clamp(Duration::from_secs(2), LONGEST_RESTART_PAUSE);
+                    pause = (pause * 2).clamp(Duration::from_secs(2), MAX_RESTART_DELAY);
                 }
             }
             stop.run_until_cancelled(sleep(pause)).await;
@@ -127,17 +127,12 @@ impl Local {
         self.bridge().await.map(drop)
     }
 
-    /// The agent is created at Cursor by its first run.
-    pub async fn agent(&self, options: AgentOptions) -> Result<Agent> {
-        Ok(Agent::new(self.bridge().await?, Agent::new_id(), false, options))
-    }
-
-    /// An agent for delegated work, which stays in the bridge's store. `exists` says that it has run before.
-    pub async fn lasting_agent(&self, id: String, exists: bool, options: AgentOptions) -> Result<Agent> {
+    /// The agent is created by its first run, unless it `exists` in the bridge's store.
+    pub async fn agent(&self, id: String, exists: bool, options: AgentOptions) -> Result<Agent> {
         Ok(Agent::new(self.bridge().await?, id, exists, options))
     }
 
-    pub async fn delete_lasting_agent(&self, id: &str, cwd: &Path) {
+    pub async fn delete_agent(&self, id: &str, cwd: &Path) {
         if let Ok(bridge) = self.bridge().await {
             agent::delete(&bridge, id, cwd).await;
         }
@@ -151,7 +146,7 @@ impl Local {
             State::Unusable(_) => true,
         };
         let mut states = self.state.subscribe();
-        match timeout(START_PATIENCE, states.wait_for(is_settled)).await.ok().and_then(Result::ok).as_deref() {
+        match timeout(START_TIMEOUT, states.wait_for(is_settled)).await.ok().and_then(Result::ok).as_deref() {
             Some(State::Ready(bridge)) => Ok(bridge.clone()),
             Some(State::Unusable(failure)) => Err(failure.clone()),
             _ => Err(unavailable("is still starting after 30 s")),

@@ -8,23 +8,24 @@ use serde_json::{Value, json};
 use tokio::sync::{mpsc, oneshot};
 use tokio::time::{Instant, sleep_until};
 
-use super::batch::Batcher;
 use super::callbacks::{Call, Callback};
 use super::connect::CallError;
+use super::parallel_calls::CallCollector;
 use super::{Agent, ToolOutput, wire};
+use crate::cursor::failures::run_failure;
 use crate::cursor::last_message::LastMessage;
-use crate::cursor::{Prompt, run_failure, updates};
-use crate::event::{Activity, Event, Outcome, ToolCall};
-use crate::failure::{Code, Failure};
-use crate::{secrets, text};
+use crate::cursor::{Prompt, updates};
+use crate::types::event::{Activity, Event, Outcome, ToolCall};
+use crate::types::failure::{Code, Failure};
+use crate::util::{secrets, text};
 
 /// The bridge sends a keep-alive every 15 s, but none before the run exists.
-const LONGEST_SILENCE: Duration = Duration::from_secs(90);
-const MOST_OPEN_CALLS: usize = 256;
+const SILENCE_TIMEOUT: Duration = Duration::from_secs(90);
+const MAX_OPEN_CALLS: usize = 256;
 
 /// A call from its first callback until the stream says that Cursor has its result.
 struct OpenCall {
-    /// Ours, since Cursor's can be missing or hold a line break.
+    /// The id is ours, since Cursor's can be missing or hold a line break.
     call_id: String,
     call: Call,
     /// A reconnect can deliver a call again.
@@ -36,21 +37,34 @@ struct Run<'a> {
     agent: &'a Agent,
     events: &'a mpsc::Sender<Event>,
     id: Option<String>,
-    batcher: Batcher<ToolCall>,
+    collector: CallCollector<ToolCall>,
     calls: Vec<OpenCall>,
     message: LastMessage,
     error_said: Option<String>,
     heard_at: Instant,
 }
 
-enum News {
+enum Input {
     Frame(Result<BytesMut, CallError>),
     Callback(Callback),
-    BatchIsWhole,
+    CallsAreComplete,
     Outputs(Vec<ToolOutput>),
 }
 
-pub(super) async fn run(
+impl Agent {
+    /// Sends one prompt and reports the run, until that ends or `events` is closed.
+    /// After [`Event::ToolCalls`] the run waits for `outputs`.
+    pub async fn run(&self, prompt: Prompt, events: mpsc::Sender<Event>, outputs: mpsc::Receiver<Vec<ToolOutput>>) {
+        let outcome = match self.open().await {
+            Ok(()) if events.is_closed() => return,
+            Ok(()) => run(self, prompt, &events, outputs).await,
+            Err(error) => Outcome::Failed(self.failure(&error).await),
+        };
+        events.send(Event::Ended(outcome)).await.ok();
+    }
+}
+
+async fn run(
     agent: &Agent,
     prompt: Prompt,
     events: &mpsc::Sender<Event>,
@@ -61,32 +75,32 @@ pub(super) async fn run(
     let mut frames =
         bridge.connect.stream("SdkAgentService/Send", wire::Send::new(&agent.id, &prompt, agent.is_resumed));
     drop(prompt);
-    let (batcher, message) = (Batcher::new(), LastMessage::default());
+
     let mut run = Run {
         agent,
         events,
         id: None,
-        batcher,
+        collector: CallCollector::new(),
         calls: Vec::new(),
-        message,
+        message: LastMessage::default(),
         error_said: None,
         heard_at: Instant::now(),
     };
 
     let failure = loop {
-        let batch_deadline = run.batcher.deadline();
-        let news = tokio::select! {
+        let calls_deadline = run.collector.deadline();
+        let input = tokio::select! {
             biased;
             // A run can only be cancelled once its id is known.
             () = events.closed(), if run.id.is_some() => break Code::Cancelled.because("Nobody is waiting for it."),
-            Some(outputs) = outputs.recv() => News::Outputs(outputs),
-            frame = frames.next() => News::Frame(frame.unwrap_or_else(|| broken("the stream ended without a result"))),
-            Some(callback) = callbacks.recv() => News::Callback(callback),
-            () = sleep_until(batch_deadline.unwrap_or(run.heard_at)), if batch_deadline.is_some() => News::BatchIsWhole,
-            () = bridge.lost.cancelled() => News::Frame(broken("it has exited")),
-            () = sleep_until(run.heard_at + LONGEST_SILENCE) => break run.give_up_on_silence(),
+            Some(outputs) = outputs.recv() => Input::Outputs(outputs),
+            frame = frames.next() => Input::Frame(frame.unwrap_or_else(|| broken("the stream ended without a result"))),
+            Some(callback) = callbacks.recv() => Input::Callback(callback),
+            () = sleep_until(calls_deadline.unwrap_or(run.heard_at)), if calls_deadline.is_some() => Input::CallsAreComplete,
+            () = bridge.lost.cancelled() => Input::Frame(broken("it has exited")),
+            () = sleep_until(run.heard_at + SILENCE_TIMEOUT) => break run.give_up_on_silence(),
         };
-        match run.take(news).await {
+        match run.take(input).await {
             Ok(None) => {}
             Ok(Some(outcome)) => return outcome,
             Err(failure) => break failure,
@@ -105,15 +119,15 @@ fn broken(how: &str) -> Result<BytesMut, CallError> {
 }
 
 impl Run<'_> {
-    async fn take(&mut self, news: News) -> Step {
-        match news {
-            News::Frame(Ok(frame)) => return self.take_frame(&frame).await,
-            News::Frame(Err(error)) => return Err(self.failure(&error).await),
-            News::Callback(callback) => self.take_callback(callback)?,
-            News::Outputs(outputs) => self.answer(outputs),
-            News::BatchIsWhole => {
-                let batch = self.batcher.close();
-                self.emit(Event::ToolCalls(batch)).await;
+    async fn take(&mut self, input: Input) -> Step {
+        match input {
+            Input::Frame(Ok(frame)) => return self.take_frame(&frame).await,
+            Input::Frame(Err(error)) => return Err(self.failure(&error).await),
+            Input::Callback(callback) => self.take_callback(callback)?,
+            Input::Outputs(outputs) => self.answer(outputs),
+            Input::CallsAreComplete => {
+                let calls = self.collector.close();
+                self.emit(Event::ToolCalls(calls)).await;
             }
         }
         Ok(None)
@@ -154,7 +168,7 @@ impl Run<'_> {
         let usage = update.usage.as_ref().and_then(|tokens| tokens.usage());
         let event = match kind {
             "text-delta" | "thinking-delta" => {
-                self.batcher.model_spoke();
+                self.collector.model_spoke();
                 Some(if kind == "text-delta" { Event::Text(update.text) } else { Event::Reasoning(update.text) })
             }
             // Checked, but not passed on: half a path would be mistaken for a whole one.
@@ -162,11 +176,11 @@ impl Run<'_> {
             "tool-call-started" => self.take_tool_event(update, false)?,
             "tool-call-completed" => self.take_tool_event(update, true)?,
             "tool-requests-listed" => {
-                self.batcher.calls_listed(update.call_count as usize);
+                self.collector.calls_listed(update.call_count as usize);
                 None
             }
             "step-started" => {
-                self.batcher.step_started();
+                self.collector.step_started();
                 None
             }
             "model-call-completed" => usage.map(Event::Context),
@@ -190,7 +204,7 @@ impl Run<'_> {
         }
         let is_custom = tool == "mcp";
         match (is_custom, finished) {
-            (true, false) => self.batcher.custom_call_announced(&call_id),
+            (true, false) => self.collector.custom_call_announced(&call_id),
             (true, true) => {
                 let mut completed = self.calls.extract_if(.., |open| open.call.tool_call_id.as_ref() == Some(&call_id));
                 // The model would go on without the client's output, and might repeat the call.
@@ -198,10 +212,10 @@ impl Run<'_> {
                     return Err(Code::AgentFailed.because("Cursor stopped waiting for a tool's output."));
                 }
             }
-            (false, _) => self.batcher.own_tool_used(&call_id),
+            (false, _) => self.collector.own_tool_used(&call_id),
         }
         if finished {
-            self.batcher.call_completed(&call_id);
+            self.collector.call_completed(&call_id);
         }
         Ok((!is_custom)
             .then(|| Event::Activity(Box::new(Activity { call_id, tool, finished, action: tool_call.action() }))))
@@ -209,7 +223,9 @@ impl Run<'_> {
 
     fn take_callback(&mut self, (call, reply): Callback) -> Result<(), Failure> {
         match self.calls.iter_mut().find(|open| call.tool_call_id.is_some() && open.call == call) {
-            Some(OpenCall { result: Some(result), .. }) => drop(reply.send(result.clone())),
+            Some(OpenCall { result: Some(result), .. }) => {
+                reply.send(result.clone()).ok();
+            }
             Some(open) => open.replies.push(reply),
             None => {
                 // The model has moved on, so what it was told before cannot be asked for again.
@@ -219,13 +235,13 @@ impl Run<'_> {
                 let name = call.tool_name.clone();
                 let delivered =
                     ToolCall { call_id: call_id.clone(), namespace: None, name, arguments, freeform: false };
-                self.batcher.called_back(call.tool_call_id.clone(), delivered);
+                self.collector.called_back(call.tool_call_id.clone(), delivered);
                 self.calls.push(OpenCall { call_id, call, replies: vec![reply], result: None });
             }
         }
-        if self.calls.len() > MOST_OPEN_CALLS {
+        if self.calls.len() > MAX_OPEN_CALLS {
             return Err(
-                Code::RunFailed.because(format!("The model made more than {MOST_OPEN_CALLS} tool calls at once."))
+                Code::RunFailed.because(format!("The model made more than {MAX_OPEN_CALLS} tool calls at once."))
             );
         }
         Ok(())
@@ -235,11 +251,13 @@ impl Run<'_> {
         for output in outputs {
             if let Some(open) = self.calls.iter_mut().find(|open| open.call_id == output.call_id) {
                 let result = open.result.insert(output.result());
-                open.replies.drain(..).for_each(|reply| drop(reply.send(result.clone())));
+                for reply in open.replies.drain(..) {
+                    reply.send(result.clone()).ok();
+                }
             }
         }
         if self.calls.iter().all(|open| open.result.is_some()) {
-            self.batcher.all_answered();
+            self.collector.all_answered();
         }
     }
 

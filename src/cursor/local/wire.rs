@@ -5,10 +5,10 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use crate::content::Image;
 use crate::cursor::Prompt;
 use crate::cursor::updates::{Tokens, shell_action};
-use crate::event::Action;
+use crate::types::content::Image;
+use crate::types::event::Action;
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -72,7 +72,7 @@ pub struct SdkMessage {
 #[serde(default)]
 pub struct SdkPayload {
     pub run_id: Option<String>,
-    /// For a `status`, the cause of an error.
+    /// In a `status`, this is the cause of an error.
     pub message: Option<Box<serde_json::value::RawValue>>,
 }
 

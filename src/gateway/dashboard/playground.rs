@@ -1,0 +1,41 @@
+//! Playground: a conversation through the same handler as `/v1/responses`.
+
+use std::sync::Arc;
+
+use askama::Template;
+use axum::Json;
+use axum::extract::State;
+use axum::response::Html;
+use serde_json::{Value, json};
+
+use super::markdown;
+use super::models::{Offer, offers};
+use super::page::{Page, render as render_page};
+use crate::relay::Relay;
+use crate::types::failure::Result;
+
+#[derive(Template)]
+#[template(path = "playground.html")]
+struct Playground<'a> {
+    page: Page,
+    default_id: &'a str,
+    offers: Result<Vec<Offer<'a>>>,
+}
+
+pub async fn show(State(relay): State<Arc<Relay>>, page: Page) -> Result<Html<String>> {
+    let default = relay.store.preferences().await?.gateway_model;
+    let catalogue = relay.cursor.catalogue().await;
+    let offers = catalogue.as_ref().map(|catalogue| offers(catalogue, &default).collect()).map_err(Clone::clone);
+    render_page(&Playground { page, default_id: &default.id, offers })
+}
+
+/// The reply is JSON, so that it is never a page of its own.
+pub async fn render(text: String) -> Json<Value> {
+    Json(json!({"html": markdown::to_html(&text)}))
+}
+
+impl Offer<'_> {
+    fn variants_json(&self) -> String {
+        json!(self.variants).to_string()
+    }
+}

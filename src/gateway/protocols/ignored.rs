@@ -1,0 +1,23 @@
+//! The names of what will have no effect in a request.
+
+use crate::util::text;
+
+const MAX_NAMES: usize = 32;
+const MAX_NAME_BYTES: usize = 64;
+
+/// The names go into a header, so they are few, short and plain.
+#[derive(Default)]
+pub struct Ignored(Vec<String>);
+
+impl Ignored {
+    pub fn add(&mut self, name: &str) {
+        let name = text::head(name, MAX_NAME_BYTES).replace(|c: char| !c.is_ascii_alphanumeric() && c != '.', "_");
+        if self.0.len() < MAX_NAMES && !self.0.contains(&name) {
+            self.0.push(name);
+        }
+    }
+
+    pub fn into_names(self) -> Vec<String> {
+        self.0
+    }
+}

@@ -1,0 +1,134 @@
+//! What is shown about a run but never searched for. Each kind of run has its own details, stored as JSON.
+
+use serde::{Deserialize, Serialize};
+
+use crate::types::event::Usage;
+
+#[derive(
+    Debug, Clone, Copy, PartialEq, Eq, Serialize, sqlx::Type, strum::Display, strum::EnumString, strum::EnumIter,
+)]
+#[serde(rename_all = "lowercase")]
+#[sqlx(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
+pub enum Kind {
+    Response,
+    /// Users know a job by the name of its tool set.
+    #[serde(rename = "worker")]
+    #[sqlx(rename = "worker")]
+    #[strum(serialize = "worker")]
+    Job,
+    Session,
+}
+
+impl Kind {
+    pub fn id_prefix(self) -> &'static str {
+        match self {
+            Self::Response => "resp",
+            Self::Job => "job",
+            Self::Session => "turn",
+        }
+    }
+}
+
+/// The details of a run that was read back, which can be of any kind.
+#[derive(Debug, Clone, Serialize)]
+#[serde(untagged)]
+pub enum Details {
+    Response(ResponseDetails),
+    Job(JobDetails),
+    Session(SessionDetails),
+}
+
+/// These hold none of the user's text.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct ResponseDetails {
+    /// The request's fields that had no effect.
+    pub ignored: Vec<String>,
+    /// The client may fetch and continue the run.
+    pub stored: bool,
+    /// The client was told this usage. It is the size of its context, not what was billed.
+    pub context: Option<Usage>,
+    /// The tools of Cursor's own that the agent used.
+    pub cursor_tools: Vec<String>,
+    /// The run ended by calling these tools of the client's.
+    pub tool_calls: Vec<String>,
+    pub continuation: Option<Continuation>,
+    /// How long Cursor had been waiting for the tool outputs that this run brought.
+    pub client_wait_ms: Option<i64>,
+    /// How much Cursor was sent.
+    pub sent_bytes: usize,
+}
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct JobDetails {
+    pub cwd: String,
+    /// The job may write to these paths, which are relative to `cwd`. A read-only job has none.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub scope: Option<Vec<String>>,
+    /// A check failed or was not run.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub needs_review: bool,
+}
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct SessionDetails {
+    pub cwd: String,
+    /// The turn is waiting for answers to these requests.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub pending: Vec<String>,
+}
+
+impl Details {
+    pub(super) fn parse(kind: Kind, json: &str) -> serde_json::Result<Self> {
+        match kind {
+            Kind::Response => serde_json::from_str(json).map(Self::Response),
+            Kind::Job => serde_json::from_str(json).map(Self::Job),
+            Kind::Session => serde_json::from_str(json).map(Self::Session),
+        }
+    }
+
+    pub fn response(&self) -> Option<&ResponseDetails> {
+        if let Self::Response(details) = self { Some(details) } else { None }
+    }
+
+    pub fn job(&self) -> Option<&JobDetails> {
+        if let Self::Job(details) = self { Some(details) } else { None }
+    }
+
+    /// The folder that a delegated run worked in.
+    pub fn cwd(&self) -> Option<&str> {
+        match self {
+            Self::Response(_) => None,
+            Self::Job(JobDetails { cwd, .. }) | Self::Session(SessionDetails { cwd, .. }) => Some(cwd),
+        }
+    }
+
+    pub fn needs_review(&self) -> bool {
+        self.job().is_some_and(|job| job.needs_review)
+    }
+
+    pub fn tool_calls(&self) -> &[String] {
+        self.response().map_or(&[], |response| &response.tool_calls)
+    }
+
+    pub fn pending(&self) -> &[String] {
+        if let Self::Session(session) = self { &session.pending } else { &[] }
+    }
+}
+
+/// Whether an agent that knew the history took the run, and if not, why.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Continuation {
+    New,
+    Continued,
+    Resumed,
+    RebuiltUnknownHistory,
+    RebuiltChangedSetup,
+    RebuiltInterruptedTools,
+    RebuiltLostAgent,
+    RebuiltOnCloud,
+}

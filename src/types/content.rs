@@ -1,0 +1,25 @@
+//! The parts of a message: text and images.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Content {
+    Text(String),
+    Image(Image),
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Image {
+    Inline { mime_type: String, base64: Arc<str> },
+    Url(String),
+}
+
+impl Image {
+    pub const MAX_PER_PROMPT: usize = 5;
+    pub const MAX_BYTES: usize = 15 * 1024 * 1024;
+    pub const TYPES: [&str; 4] = ["image/png", "image/jpeg", "image/gif", "image/webp"];
+}

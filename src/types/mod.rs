@@ -1,0 +1,8 @@
+//! The types that every layer speaks in. They belong to no client's protocol and to none of Cursor's.
+
+pub mod backend;
+pub mod content;
+pub mod event;
+pub mod failure;
+pub mod item;
+pub mod question;

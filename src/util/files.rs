@@ -1,0 +1,102 @@
+//! The user's files, and what differs between platforms about them: modes, links and change times.
+
+use std::fs::{self, Metadata};
+use std::io;
+use std::path::{Component, Path, PathBuf};
+use std::time::SystemTime;
+
+/// Reads a file that a person may have saved in any editor. A missing file is `None`.
+pub fn read_text(path: &Path) -> io::Result<Option<String>> {
+    match fs::read(path) {
+        Ok(bytes) => Ok(Some(encoding_rs::UTF_8.decode(&bytes).0.into_owned())),
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
+        Err(error) => Err(error),
+    }
+}
+
+/// The path in an environment variable. An empty one counts as unset.
+pub fn named_by(variable: &str) -> Option<PathBuf> {
+    std::env::var_os(variable).filter(|path| !path.is_empty()).map(PathBuf::from)
+}
+
+/// The permission bits, or on Windows the nearest thing.
+pub fn mode(metadata: &Metadata) -> u32 {
+    #[cfg(unix)]
+    return std::os::unix::fs::MetadataExt::mode(metadata) & 0o777;
+    #[cfg(windows)]
+    return if metadata.permissions().readonly() { 0o444 } else { 0o644 };
+}
+
+pub fn set_mode(file: &fs::File, mode: u32) -> io::Result<()> {
+    #[cfg(unix)]
+    let permissions = std::os::unix::fs::PermissionsExt::from_mode(mode);
+    #[cfg(windows)]
+    let mut permissions = file.metadata()?.permissions();
+    #[cfg(windows)]
+    permissions.set_readonly(mode & 0o200 == 0);
+    file.set_permissions(permissions)
+}
+
+/// When the file last changed in any way. On Unix no program can set this back.
+pub fn changed_at(metadata: &Metadata) -> SystemTime {
+    #[cfg(unix)]
+    {
+        use std::os::unix::fs::MetadataExt;
+        let since_epoch = std::time::Duration::new(metadata.ctime().unsigned_abs(), metadata.ctime_nsec() as u32);
+        SystemTime::UNIX_EPOCH.checked_add(since_epoch).unwrap_or(SystemTime::UNIX_EPOCH)
+    }
+    #[cfg(windows)]
+    metadata.modified().unwrap_or(SystemTime::UNIX_EPOCH)
+}
+
+/// `target` is what [`link_target`] gave.
+pub fn make_link(target: &[u8], link: &Path) -> io::Result<()> {
+    #[cfg(unix)]
+    return std::os::unix::fs::symlink(<std::ffi::OsStr as std::os::unix::ffi::OsStrExt>::from_bytes(target), link);
+    #[cfg(windows)]
+    return std::os::windows::fs::symlink_file(String::from_utf8_lossy(target).as_ref(), link);
+}
+
+pub fn link_target(link: &Path) -> io::Result<Vec<u8>> {
+    Ok(fs::read_link(link)?.into_os_string().into_encoded_bytes())
+}
+
+/// A junction on Windows, where a symbolic link would need privileges.
+pub fn link_folder(target: &Path, link: &Path) -> io::Result<()> {
+    #[cfg(unix)]
+    return std::os::unix::fs::symlink(target, link);
+    #[cfg(windows)]
+    return junction::create(target, link);
+}
+
+/// An absolute path with its links and `..` resolved, as far as it exists.
+pub fn resolve(path: &Path) -> PathBuf {
+    let mut resolved = PathBuf::new();
+    for component in path.components() {
+        match component {
+            Component::ParentDir => {
+                resolved.pop();
+            }
+            Component::CurDir => {}
+            Component::Normal(name) => {
+                resolved.push(name);
+                resolved = dunce::canonicalize(&resolved).unwrap_or(resolved);
+            }
+            root => resolved.push(root),
+        }
+    }
+    resolved
+}
+
+/// This works like [`resolve`], but a link at the very end stays the link.
+pub fn resolve_parent(path: &Path) -> PathBuf {
+    match (path.parent(), path.file_name()) {
+        (Some(parent), Some(name)) => resolve(parent).join(name),
+        _ => resolve(path),
+    }
+}
+
+/// Returns the path with forward slashes, on every platform.
+pub fn show(path: &Path) -> String {
+    path.to_string_lossy().replace(std::path::MAIN_SEPARATOR, "/")
+}
