@@ -9,11 +9,10 @@ use crate::config::Settings;
 use crate::conversation::Conversations;
 use crate::cursor::Cursor;
 use crate::cursor::cloud::Identity;
-use crate::cursor::local::BridgeHome;
 use crate::delegated::DelegatedRuns;
 use crate::jobs::Jobs;
 use crate::model::{Model, ModelRequest};
-use crate::runs::{Owner, Runs};
+use crate::runs::{self, Owner, Runs};
 use crate::sessions::Sessions;
 use crate::store::Store;
 use crate::types::backend::Backend;
@@ -42,18 +41,25 @@ pub struct Health {
 
 impl Relay {
     /// Returns without waiting for Cursor or its bridge.
-    pub async fn start(settings: Settings, bridge_home: BridgeHome) -> anyhow::Result<Arc<Self>> {
+    pub async fn start(settings: Settings) -> anyhow::Result<Arc<Self>> {
+        let relay = Self::start_for_one_job(settings).await?;
+        runs::report(relay.delegated.recover().await);
+        relay.runs.start_upkeep().await;
+        Ok(relay)
+    }
+
+    /// Leaves the care of the history to the processes that live longer.
+    pub async fn start_for_one_job(settings: Settings) -> anyhow::Result<Arc<Self>> {
         let store = Store::open(&settings.home.database()).await?;
         let unwritable = || format!("cannot write to {}; make the folder writable", settings.home.path().display());
         let owner = Arc::new(Owner::register(&settings.home).with_context(unwritable)?);
-        let cursor = Arc::new(Cursor::new(&settings, owner.scratch(), bridge_home));
+        let cursor = Arc::new(Cursor::new(&settings, owner.scratch()));
         let runs = Arc::new(Runs::new(&settings, store.clone(), cursor.clone(), owner.clone()));
         cursor.start();
-        runs.start_upkeep().await;
+        runs.start_obeying_cancels();
         let redactor = settings.redactor();
         let conversations = Conversations::start(store.clone(), cursor.clone(), runs.clone(), redactor.clone());
-        let delegated =
-            Arc::new(DelegatedRuns::new(settings.home.clone(), store.clone(), runs.clone(), redactor.clone()));
+        let delegated = DelegatedRuns::start(settings.home.clone(), store.clone(), runs.clone(), redactor.clone());
         let jobs =
             Arc::new(Jobs::new(settings.clone(), store.clone(), cursor.clone(), runs.clone(), delegated.clone()));
         let sessions = Arc::new(Sessions::new(

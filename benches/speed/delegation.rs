@@ -58,7 +58,7 @@ async fn worker_among(files: usize) -> Vec<(String, f64)> {
     let sandbox = Sandbox::new().await.with_scripted_bridge();
     fill_repository(&sandbox, files).await;
     let (mut mcp, mut times) = (sandbox.mcp(&[]).await, Times::default());
-    times.add("first job: starts the bridge and reads every file", timed(mcp.execute(json!({}))).await.0);
+    times.add("first job: reads every file", timed(mcp.execute(json!({}))).await.0);
     for repeat in 0..REPEATS {
         let edit = |file: &str| json!([{"edit": file, "text": prose(4000, repeat + files)}]);
         let task = |file: &str| mcp.task(json!({"objective": file, "allowed_files": [file]}));
@@ -76,10 +76,11 @@ async fn worker_among(files: usize) -> Vec<(String, f64)> {
         sandbox.agent_does(json!([{"hang": true}]));
         let job = json!({"job_id": times.call(&mut mcp, "cursor_start", one).await["job_id"]});
         sandbox.until_sdk_saw("send", sent + 1).await;
+        times.add("a job's process, peak MB", sandbox.job_processes()[0].megabytes("VmHWM"));
         times.call(&mut mcp, "cursor_cancel", job).await;
         times.call(&mut mcp, "cursor_models", json!({})).await;
     }
-    times.add("peak memory, MB", Process::of(&mcp.process).megabytes("VmHWM"));
+    times.add("the server, peak MB", Process::of(&mcp.process).megabytes("VmHWM"));
     times.medians()
 }
 

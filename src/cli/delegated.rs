@@ -1,5 +1,6 @@
-//! The commands around delegated work: `mcp`, `agents` and `undo`.
+//! The commands around delegated work: `mcp`, `agents`, `undo`, and a job's own process.
 
+use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Duration;
 
@@ -10,14 +11,14 @@ use tokio::io::AsyncWriteExt;
 
 use super::say;
 use crate::config::{Settings, ToolSet};
-use crate::cursor::local::BridgeHome;
+use crate::jobs::process::Starter;
 use crate::mcp::Server;
 use crate::relay::Relay;
 use crate::subagents::{self, Subagent};
 use crate::supervisor;
 use crate::types::failure::Code;
 use crate::util::text;
-use crate::workspace::undo::{self, Fate};
+use crate::workspace::undo::{self, Selection};
 
 #[derive(Args)]
 pub struct Mcp {
@@ -33,14 +34,16 @@ pub struct Mcp {
 pub struct Undo {
     /// The id of a job, or of a session's turn
     job: String,
-    /// Also revert the changes that no tool event named, which may be your own
+    /// Revert only these files or folders
+    paths: Vec<PathBuf>,
+    /// Also revert the changes that were made while one of its commands ran, which may be your own
     #[arg(long)]
     all: bool,
 }
 
 pub async fn mcp(settings: Result<Settings>, options: &Mcp) -> Result<()> {
     let stop_signal = supervisor::stop_signal(true)?;
-    let relay = async { Relay::start(settings?, BridgeHome::User).await }.await;
+    let relay = async { Relay::start(settings?).await }.await;
     let relay = relay.map_err(|error| Code::BrokenSetup.because(format!("cursor-relay could not start: {error:#}")));
     let server = Server::new(relay.clone(), options.tools, Duration::from_secs(options.max_wait));
 
@@ -66,6 +69,14 @@ pub async fn mcp(settings: Result<Settings>, options: &Mcp) -> Result<()> {
     };
     tokio::join!(stop, last_replies);
     Ok(())
+}
+
+pub async fn run_job(job_id: &str, owner: &str) -> Result<()> {
+    let (starter, settings) = Starter::connect().await?;
+    let relay = Relay::start_for_one_job(settings).await?;
+    let result = relay.jobs.run_here(job_id, owner, starter).await;
+    relay.stop(Duration::ZERO).await;
+    result
 }
 
 pub fn agents(json: bool) -> Result<()> {
@@ -96,17 +107,23 @@ pub fn agents(json: bool) -> Result<()> {
 }
 
 pub async fn undo(settings: Settings, options: &Undo) -> Result<ExitCode> {
-    let relay = Relay::start(settings, BridgeHome::User).await?;
-    let undone = undo::undo(&relay.store, &relay.settings.home, &options.job, options.all).await;
+    let relay = Relay::start(settings).await?;
+    let (paths, here) = (options.paths.clone(), std::env::current_dir().ok());
+    let selection = Selection { paths, here, includes_unattributed: options.all };
+    let undone = undo::undo(&relay.store, &relay.settings.home, &options.job, selection).await;
     relay.stop(Duration::ZERO).await;
     let undone = undone?;
     for (path, fate) in &undone.files {
-        say(format_args!("{}: {fate}", path.replace(char::is_control, "?")));
+        say(format_args!(
+            "{}: {fate}",
+            path.replace(char::is_control, "?"),
+            fate = fate.to_string().replace(char::is_control, "?")
+        ));
     }
     if undone.files.is_empty() {
         say("It changed no files.");
     } else if undone.saved_in.exists() {
         say(format_args!("What was overwritten is saved in {}", undone.saved_in.display()));
     }
-    Ok(if undone.has(|fate| matches!(fate, Fate::Refused(_))) { ExitCode::FAILURE } else { ExitCode::SUCCESS })
+    Ok(if undone.is_complete() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }

@@ -9,7 +9,6 @@ use serde_json::json;
 
 use super::say;
 use crate::config::{Home, Settings};
-use crate::cursor::local::BridgeHome;
 use crate::relay::Relay;
 use crate::setup::checks::{self, Check, Verdict};
 
@@ -54,7 +53,7 @@ pub async fn doctor(settings: Result<Settings>, options: &Options) -> Result<Exi
 }
 
 async fn examine(settings: Settings, live: bool, add: &mut impl FnMut(Check)) {
-    let relay = match Relay::start(settings.clone(), BridgeHome::Private).await {
+    let relay = match Relay::start(settings.clone()).await {
         Ok(relay) => relay,
         Err(error) => {
             return add(Check::failed("Database", format!("{error:#}"), "The other checks need it: mend that first."));

@@ -17,7 +17,8 @@ use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
 
 use crate::config::{Setting, Settings, Sources};
-use crate::supervisor::guard;
+use crate::jobs::process;
+use crate::supervisor::{self, guard};
 
 /// Room for the deepest JSON Schema that we accept. Windows gives the main thread only 1 MB.
 const STACK_BYTES: usize = 128 * 1024 * 1024;
@@ -76,16 +77,19 @@ enum Command {
     Undo(delegated::Undo),
     #[command(name = guard::COMMAND, hide = true)]
     Guard { tag: String },
+    #[command(name = process::COMMAND, hide = true)]
+    RunJob { job: String, owner: String },
 }
 
 pub fn main() -> ExitCode {
+    supervisor::this_program().ok();
     let Cli { command, flags } = Cli::parse();
     let command = command.unwrap_or(Command::Serve);
     start_logging(if matches!(command, Command::Serve) { LevelFilter::INFO } else { LevelFilter::ERROR });
     let thread = std::thread::Builder::new().stack_size(STACK_BYTES).spawn(|| run(command, flags));
     let result = thread.map_err(Into::into).and_then(|thread| thread.join().unwrap_or(Ok(ExitCode::FAILURE)));
     result.unwrap_or_else(|error| {
-        eprintln!("cursor-relay: {error:#}");
+        writeln!(std::io::stderr(), "cursor-relay: {error:#}").ok();
         ExitCode::FAILURE
     })
 }
@@ -98,6 +102,7 @@ fn run(command: Command, flags: Flags) -> Result<ExitCode> {
     let settings = || load(&flags.into_sources(reads_folder_file));
     match command {
         Command::Guard { tag } => guard::watch(&tag)?,
+        Command::RunJob { job, owner } => block_on(delegated::run_job(&job, &owner))?,
         Command::Key => say(settings()?.relay_key.expose_secret()),
         Command::Serve => block_on(serve::serve(settings()?))?,
         Command::Install(options) => block_on(install::install(&settings()?, &options))?,

@@ -11,7 +11,6 @@ use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
 
 use crate::config::{Setting, Settings};
-use crate::cursor::local::BridgeHome;
 use crate::gateway::Gateway;
 use crate::supervisor;
 
@@ -28,7 +27,7 @@ pub async fn serve(settings: Settings) -> Result<()> {
     let stop_signal = supervisor::stop_signal(false)?;
     let listener = listen(settings.port).await?;
     let port = listener.local_addr()?.port();
-    let relay = Relay::start(settings, BridgeHome::Private).await?;
+    let relay = Relay::start(settings).await?;
     let gateway = Gateway::new(relay.clone(), port);
     greet(&gateway);
     relay.runs.spawn_until_closed(warm_up(relay.clone()));

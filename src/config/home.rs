@@ -62,6 +62,11 @@ impl Home {
         self.0.join("snapshots")
     }
 
+    /// Holds a folder for each delegated run that is going on, with what it has done so far.
+    pub fn journals(&self) -> PathBuf {
+        self.0.join("journals")
+    }
+
     /// What `undo` overwrote.
     pub fn undone(&self) -> PathBuf {
         self.0.join("undone")

@@ -5,6 +5,7 @@ mod home;
 mod layers;
 mod setting;
 
+use std::collections::BTreeMap;
 use std::num::NonZeroU16;
 use std::path::PathBuf;
 use std::str::FromStr;
@@ -89,6 +90,10 @@ pub struct Settings {
     pub sandbox: bool,
     /// `None` allows any folder.
     pub allowed_roots: Option<Vec<PathBuf>>,
+    /// In these, a repository's own sandbox policy and hooks are the user's.
+    pub trusted_folders: Vec<PathBuf>,
+    /// Delegated work sees these variables, although they look like credentials.
+    pub passed_variables: Vec<String>,
     /// The raw values, and where each came from.
     pub layers: Layers,
 }
@@ -127,9 +132,23 @@ impl Settings {
             agent_program: program(Setting::AgentProgram, "cursor-agent"),
             sandbox: layers.parse(Setting::Sandbox, "on or off", switch)?.unwrap_or(true),
             allowed_roots: layers.parse(Setting::AllowedRoots, ROOTS_FORM, absolute_folders)?,
+            trusted_folders: layers.parse(Setting::TrustedFolders, ROOTS_FORM, absolute_folders)?.unwrap_or_default(),
+            passed_variables: layers.parse(Setting::PassedVariables, NAMES_FORM, variable_names)?.unwrap_or_default(),
             home,
             layers,
         })
+    }
+
+    /// Returns what another process of ours needs, to run with the same settings.
+    pub fn export(&self) -> BTreeMap<String, String> {
+        let given =
+            Setting::iter().filter_map(|setting| Some((setting.to_string(), self.layers.value(setting)?.into())));
+        given.chain([(Setting::Home.to_string(), self.home.path().to_string_lossy().into_owned())]).collect()
+    }
+
+    pub fn import(exported: BTreeMap<String, String>) -> Result<Self> {
+        let flags = exported.into_iter().filter_map(|(name, value)| Some((name.parse().ok()?, value))).collect();
+        Self::load(&Sources { flags, ..Sources::default() })
     }
 
     /// This is set only to point at a stand-in for Cursor.
@@ -158,6 +177,9 @@ impl Settings {
             Setting::BridgeProgram => self.bridge_program.display().to_string(),
             Setting::AgentProgram => self.agent_program.display().to_string(),
             Setting::AllowedRoots => self.layers.value(setting).unwrap_or("any folder").to_owned(),
+            Setting::TrustedFolders | Setting::PassedVariables => {
+                self.layers.value(setting).unwrap_or("none").to_owned()
+            }
         }
     }
 
@@ -193,6 +215,13 @@ impl Layers {
 
 const KEY_FORM: &str = "the key alone, without spaces, quotes or non-ASCII characters";
 const ROOTS_FORM: &str = r#"a JSON array of absolute folders, in single quotes in a .env file: '["/srv/code"]'"#;
+
+const NAMES_FORM: &str = "names of variables with commas between them, such as NPM_TOKEN,DATABASE_URL";
+
+fn variable_names(value: &str) -> Option<Vec<String>> {
+    let names = value.split([',', ' ']).filter(|name| !name.is_empty());
+    names.map(|name| name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_').then(|| name.to_owned())).collect()
+}
 
 fn parsed<T: FromStr>(value: &str) -> Option<T> {
     value.parse().ok()

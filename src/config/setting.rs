@@ -41,6 +41,10 @@ pub enum Setting {
     AgentProgram,
     #[strum(serialize = "CURSOR_SUBAGENT_ALLOWED_ROOTS")]
     AllowedRoots,
+    #[strum(serialize = "CURSOR_RELAY_TRUSTED_FOLDERS")]
+    TrustedFolders,
+    #[strum(serialize = "CURSOR_RELAY_PASS_ENV")]
+    PassedVariables,
 }
 
 impl Setting {

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use super::local;
 use crate::model::Model;
+use crate::supervisor::Tag;
 
 #[derive(Clone)]
 pub enum Agent {
@@ -38,10 +39,8 @@ impl Agent {
         }
     }
 
-    /// Ends the process that it runs in, with every run and command there.
-    pub async fn kill(&self) {
-        if let Self::Local(agent) = self {
-            agent.end_bridge().await;
-        }
+    /// Returns the tag of the processes that its commands start on this machine.
+    pub fn process_tag(&self) -> Option<&Tag> {
+        if let Self::Local(agent) = self { Some(agent.process_tag()) } else { None }
     }
 }

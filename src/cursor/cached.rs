@@ -48,6 +48,10 @@ impl<T> Cached<T> {
         fetched
     }
 
+    pub fn last_value(&self) -> Option<Arc<T>> {
+        self.known.borrow().value.as_ref().map(|(_, value)| value.clone())
+    }
+
     /// What the latest fetch gave, without causing one. Waits only for the very first.
     pub async fn latest(&self) -> Result<Arc<T>> {
         let mut updates = self.known.subscribe();

@@ -29,10 +29,10 @@ use crate::types::backend::Backend;
 use crate::types::failure::{Code, Failure, Result};
 use cached::Cached;
 use cloud::{Cloud, Identity};
-use local::{AgentOptions, BridgeHome, Local};
+use local::{AgentOptions, Local};
 
 /// How long an answer about the account is used before Cursor is asked again.
-const FRESH_FOR: Duration = Duration::from_secs(10 * 60);
+pub const FRESH_FOR: Duration = Duration::from_secs(10 * 60);
 /// An unknown model may be brand new, but a client that repeats a typo must not flood Cursor.
 const RECHECK_AFTER: Duration = Duration::from_secs(30);
 
@@ -48,7 +48,7 @@ pub struct Cursor {
 
 impl Cursor {
     /// Starts nothing yet. `scratch` is a folder for the bridge that is wiped after us.
-    pub fn new(settings: &Settings, scratch: PathBuf, bridge_home: BridgeHome) -> Self {
+    pub fn new(settings: &Settings, scratch: PathBuf) -> Self {
         let key = match (&settings.cursor_key, settings.backend) {
             (_, BackendChoice::Fake) => {
                 Err(Code::BridgeUnavailable.because("CURSOR_BACKEND=fake leaves Cursor unused. Remove that setting."))
@@ -59,7 +59,7 @@ impl Cursor {
         Self {
             choice: settings.backend,
             cloud: key.clone().map(|key| Cloud::new(settings.cursor_url.clone(), key, settings.redactor())),
-            local: key.map(|key| Local::new(settings, key, scratch, bridge_home)),
+            local: key.map(|key| Local::new(settings, key, scratch)),
             catalogue: Cached::new(),
             identity: Cached::new(),
             background: TaskTracker::new(),
@@ -122,20 +122,9 @@ impl Cursor {
         }
     }
 
-    /// The backend that jobs run on. It is started now, and is ready after [`Self::until_ready`].
-    pub fn job_backend(&self) -> Backend {
-        if let Ok(local) = &self.local {
-            local.wake();
-        }
-        if self.is_fake() { Backend::Fake } else { Backend::Local }
-    }
-
-    pub async fn until_ready(&self, backend: Backend) -> Result<()> {
-        match backend {
-            Backend::Local => self.ready_local().await.map(drop),
-            Backend::Cloud => self.cloud().map(drop),
-            Backend::Acp | Backend::Fake => Ok(()),
-        }
+    /// Returns the backend that jobs run on, or why there is none. It starts nothing.
+    pub fn job_backend(&self) -> Result<Backend> {
+        if self.is_fake() { Ok(Backend::Fake) } else { self.local()?.check_installed().map(|()| Backend::Local) }
     }
 
     /// Sessions bypass the backend, so they have to be refused where the user expects no bill.
@@ -187,6 +176,14 @@ impl Cursor {
     /// Answers at once from an old catalogue if there is one. It is renewed in the background.
     pub async fn catalogue(&self) -> Result<Arc<Catalogue>> {
         self.catalogue_no_older_than(Duration::MAX).await
+    }
+
+    /// This is for a process that does not renew it in the background. An old one serves if Cursor cannot be asked.
+    pub async fn recent_catalogue(&self, max_age: Duration) -> Result<Arc<Catalogue>> {
+        match self.catalogue_no_older_than(max_age).await {
+            Ok(catalogue) => Ok(catalogue),
+            Err(failure) => self.catalogue.last_value().ok_or(failure),
+        }
     }
 
     pub async fn refresh_catalogue(&self) -> Result<Arc<Catalogue>> {

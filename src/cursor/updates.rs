@@ -10,10 +10,11 @@ use crate::util::text;
 const SHELL_OUTPUT_KEPT: usize = 4096;
 
 pub fn shell_action(arguments: &Value, result: &Value) -> Action {
+    let printed = ["stdout", "stderr"].map(|stream| result[stream].as_str().unwrap_or_default());
     Action::Shell {
         command: arguments["command"].as_str().unwrap_or_default().to_owned(),
         exit_code: result["exitCode"].as_f64().map(|code| code as i64),
-        output: text::tail(result["stdout"].as_str().unwrap_or_default(), SHELL_OUTPUT_KEPT).to_owned(),
+        output: text::tail(&printed.concat(), SHELL_OUTPUT_KEPT).to_owned(),
     }
 }
 

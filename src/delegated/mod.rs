@@ -1,33 +1,34 @@
 //! What a job and a session's turn have in common: both are runs that work on the user's files.
 
+mod conclusion;
+mod pace;
 pub mod project;
 mod record;
+mod recorder;
 mod watcher;
 
 use std::collections::HashMap;
-use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::Mutex;
 use tokio::sync::watch;
-use tokio::time::timeout;
+use tokio::time::{sleep, timeout};
 
 pub use record::Record;
-pub use watcher::{Deed, Progress, STOP_TIMEOUT, Watcher};
+pub use watcher::{LiveState, Watcher};
 
 use crate::config::Home;
-use crate::runs::Runs;
-use crate::store::{Kind, Run, Store};
+use crate::runs::{self, Runs, SWEEP_EVERY};
+use crate::store::{Kind, Progress, Store};
 use crate::types::failure::Result;
-use crate::util::clock::Millis;
+use crate::types::question::Question;
 use crate::util::redact::Redactor;
-use crate::util::text;
-use crate::workspace::scope::Scope;
 
-const EXCERPT_BYTES: usize = 512;
-/// How often a run of another process is looked at.
-const POLL: Duration = Duration::from_millis(100);
+/// An agent gets this long to stop. Then its process is ended.
+const STOP_TIMEOUT: Duration = Duration::from_secs(8);
+/// A run of another process is looked at this often.
+const POLL: Duration = Duration::from_millis(25);
 
 /// Reads, waits for and cancels the delegated runs of any process.
 pub struct DelegatedRuns {
@@ -35,15 +36,25 @@ pub struct DelegatedRuns {
     store: Store,
     runs: Arc<Runs>,
     redactor: Redactor,
-    /// The runs of this process that have not ended.
-    active: Mutex<HashMap<String, watch::Receiver<Progress>>>,
+    /// These runs of this process have not ended.
+    active: Mutex<HashMap<String, watch::Receiver<LiveState>>>,
     /// This spares each page of a long result the loading of all of it.
     last_read: Mutex<Option<Arc<Record>>>,
 }
 
 impl DelegatedRuns {
-    pub fn new(home: Home, store: Store, runs: Arc<Runs>, redactor: Redactor) -> Self {
-        Self { home, store, runs, redactor, active: Mutex::default(), last_read: Mutex::default() }
+    /// From now on it also finishes the runs of processes that die.
+    pub fn start(home: Home, store: Store, runs: Arc<Runs>, redactor: Redactor) -> Arc<Self> {
+        let this =
+            Arc::new(Self { home, store, runs, redactor, active: Mutex::default(), last_read: Mutex::default() });
+        let recovering = this.clone();
+        this.runs.spawn_until_closed(async move {
+            loop {
+                sleep(SWEEP_EVERY).await;
+                runs::report(recovering.recover().await);
+            }
+        });
+        this
     }
 
     /// `kind` is what the caller expects the id to be.
@@ -59,12 +70,21 @@ impl DelegatedRuns {
         Ok(record)
     }
 
+    /// Says how far a turn of this process, or a job of any process, has come.
+    pub async fn progress(&self, id: &str) -> Progress {
+        let ours = self.active.lock().get(id).map(|state| state.borrow().progress(&self.redactor));
+        match ours {
+            Some(progress) => progress,
+            None => {
+                let found = self.store.run(id).await.ok().flatten();
+                found.and_then(|found| found.run.details.job()?.progress.clone()).unwrap_or_default()
+            }
+        }
+    }
+
     /// Returns `None` for a run that has ended, or is another process's.
-    pub fn progress(&self, id: &str) -> Option<Progress> {
-        let mut progress = self.active.lock().get(id)?.borrow().clone();
-        // It is cut only now, as a secret that is cut in two is no longer recognised.
-        progress.excerpt = text::tail(&self.redactor.clean(progress.excerpt), EXCERPT_BYTES).to_owned();
-        Some(progress)
+    pub fn pending(&self, id: &str) -> Option<Vec<Question>> {
+        Some(self.active.lock().get(id)?.borrow().pending.clone())
     }
 
     /// Returns when the run has ended or needs an answer, or else after `max_wait`.
@@ -72,9 +92,9 @@ impl DelegatedRuns {
         let ours = self.active.lock().get(id).cloned();
         let settled = async {
             match ours {
-                Some(mut progress) => {
+                Some(mut state) => {
                     // An error means that the run has ended.
-                    progress.wait_for(|progress| !progress.pending.is_empty()).await.ok();
+                    state.wait_for(|state| !state.pending.is_empty()).await.ok();
                 }
                 None => self.runs.until_ended(id, POLL).await,
             }
@@ -87,19 +107,5 @@ impl DelegatedRuns {
         self.record(id, kind).await?;
         self.runs.cancel(id, STOP_TIMEOUT * 2).await?;
         self.record(id, kind).await
-    }
-
-    /// Returns the writing jobs of any process that have not ended, or ended after `moment`.
-    pub async fn writers(&self, moment: Millis) -> Result<Vec<(String, Scope)>> {
-        let writer = |run: Run| {
-            let job = run.details.job()?;
-            let scope = Scope::new(Path::new(&job.cwd), Some(job.scope.as_ref()?)).ok()?;
-            Some((run.id, scope))
-        };
-        Ok(self.store.jobs_going_after(moment).await?.into_iter().filter_map(writer).collect())
-    }
-
-    pub fn active_count(&self) -> usize {
-        self.active.lock().len()
     }
 }

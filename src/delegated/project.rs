@@ -2,6 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
+use serde_json::Value;
+
 use crate::config::{Home, Setting, Settings};
 use crate::supervisor;
 use crate::types::failure::{Code, Result};
@@ -9,6 +11,8 @@ use crate::util::files;
 
 /// A host delegates, and so may its delegate; that one's may not.
 const MAX_DEPTH: usize = 2;
+const HOOK_FILES: [&str; 3] = [".cursor/hooks.json", ".claude/settings.json", ".claude/settings.local.json"];
+const MAX_HOOK_FILE_BYTES: u64 = 1024 * 1024;
 
 /// Returns the project folder with its links resolved, or says why work cannot be done there.
 pub fn resolve(settings: &Settings, cwd: &Path) -> Result<PathBuf> {
@@ -35,9 +39,56 @@ pub fn resolve(settings: &Settings, cwd: &Path) -> Result<PathBuf> {
     }
 }
 
+/// Returns `root` and, if it lies in a repository below the user's home folder, the folders up to that one's top.
+pub fn folders_up_to_repository(root: &Path) -> Vec<PathBuf> {
+    let home = Home::of_user().map(|home| files::resolve(&home)).unwrap_or_default();
+    let below_home = || root.ancestors().take_while(|folder| !home.starts_with(folder));
+    let levels = below_home().position(|folder| folder.join(".git").exists()).unwrap_or(0);
+    root.ancestors().take(levels + 1).map(Path::to_owned).collect()
+}
+
+/// Cursor merges a folder's own policy into the sandbox, and no option turns that off.
+pub fn refuse_own_sandbox_policy(settings: &Settings, root: &Path) -> Result<()> {
+    let policy = root.join(".cursor").join("sandbox.json");
+    if policy.symlink_metadata().is_ok() && !is_trusted(settings, root) {
+        return Err(Code::UntrustedFolder.because(format!("{} could widen the sandbox.", policy.display())));
+    }
+    Ok(())
+}
+
+/// Cursor's CLI runs a folder's hooks without asking, even when it is told to ignore the folder's configuration.
+pub fn refuse_own_hooks(settings: &Settings, root: &Path) -> Result<()> {
+    let folders = folders_up_to_repository(root);
+    let mut candidates = folders.iter().flat_map(|folder| HOOK_FILES.map(|name| folder.join(name)));
+    match candidates.find(|file| may_have_hooks(file)).filter(|_| !is_trusted(settings, root)) {
+        Some(file) => {
+            Err(Code::UntrustedFolder.because(format!("{} has hooks, which would run unapproved.", file.display())))
+        }
+        None => Ok(()),
+    }
+}
+
+/// A file that we cannot read as JSON may still be one that the CLI can.
+fn may_have_hooks(file: &Path) -> bool {
+    let Ok(metadata) = file.metadata() else { return false };
+    let is_readable = metadata.is_file() && metadata.len() <= MAX_HOOK_FILE_BYTES;
+    let Some(Ok(Some(text))) = is_readable.then(|| files::read_text(file)) else { return true };
+    match serde_json::from_str::<Value>(&text).as_ref().map(|settings| &settings["hooks"]) {
+        Ok(Value::Null) => false,
+        Ok(Value::Object(events)) => {
+            events.values().any(|hooks| hooks.as_array().is_none_or(|hooks| !hooks.is_empty()))
+        }
+        Ok(_) => true,
+        Err(_) => text.contains("hooks") || text.contains("\\u"),
+    }
+}
+
+fn is_trusted(settings: &Settings, root: &Path) -> bool {
+    settings.trusted_folders.iter().any(|folder| root.starts_with(files::resolve(folder)))
+}
+
 pub fn refuse_runaway_delegation() -> Result<()> {
-    static DEPTH: std::sync::LazyLock<usize> = std::sync::LazyLock::new(supervisor::depth);
-    if *DEPTH >= MAX_DEPTH {
+    if supervisor::depth() >= MAX_DEPTH {
         return Err(Code::DelegationTooDeep
             .because("This server was itself started by twice-delegated work, so it delegates no further."));
     }

@@ -12,7 +12,7 @@ pub struct Record {
     pub usage: Option<Usage>,
     /// A job's last message, or all that a session's turn said.
     pub answer: String,
-    /// This is `None` until the run has ended, and if its process died.
+    /// This is `None` until the run has ended, and for a run that died under release 0.1.
     pub evidence: Option<Evidence>,
 }
 

@@ -53,6 +53,7 @@ fn status(code: Code) -> StatusCode {
         | Code::Starting
         | Code::BrokenSetup
         | Code::SandboxUnavailable
+        | Code::UntrustedFolder
         | Code::SnapshotFailed
         | Code::CliUnavailable
         | Code::CliSignedOut

@@ -1,50 +1,98 @@
-//! What the worker is told.
+//! What the worker is told. A brief stands on its own, as any job may end up with a new agent.
 
-use super::task::{AgentChoice, Plan, Risk};
-use super::verification::Checks;
+use super::plan::{Access, EarlierJob, Plan, Risk};
+use super::shell_environment;
 use crate::util::text;
+use crate::workspace::checks::Checks;
+use crate::workspace::scope::Scope;
 
-pub fn write(plan: &Plan, checks: &Checks, agent_exists: bool) -> String {
-    let contract = &plan.contract;
-    let bullets =
-        |items: &[String]| text::join(items.iter().map(|item| format!("- {}", item.replace('\n', "\n  "))), "\n");
-    let opening = match (&plan.agent, agent_exists) {
-        (AgentChoice::LeftBy(_), _) => "This follows up on your last task. The terms below still hold.",
-        (_, true) => "This is a new task. The terms of earlier tasks no longer hold, and files may have changed since.",
-        (_, false) => {
-            "Another agent has delegated this task to you. Nobody can answer questions, so decide for yourself."
-        }
-    };
-    let mut sections = Vec::from_iter(plan.subagent.as_ref().map(|subagent| subagent.prompt.clone()));
-    sections.extend([opening.to_owned(), format!("# Task\n{}", plan.objective)]);
-    if !contract.constraints.is_empty() {
-        sections.push(format!("# Constraints\n{}", bullets(&contract.constraints)));
+const REPORT: &str = "# Report\nOnly your last message is passed on. Keep it short and complete: the outcome, what a \
+    reviewer must know, and anything that you did not do or could not verify.";
+
+pub fn write(plan: &Plan, checks: &Checks, project_rules: Option<&str>) -> String {
+    let mut sections = Vec::from_iter(plan.role.clone());
+    sections.push(opening(plan).to_owned());
+    sections.extend(project_rules.map(str::to_owned));
+    sections.extend(plan.earlier_jobs.iter().map(earlier_job));
+    sections.push(format!("# Task\n{}", plan.objective));
+    if !plan.contract.constraints.is_empty() {
+        sections.push(format!("# Constraints\n{}", bullets(&plan.contract.constraints)));
     }
     match &plan.scope {
         None => sections.push("# Files\nYou can read and search, and nothing else.".to_owned()),
         Some(scope) => {
-            let allowed = if contract.allowed_files.is_some() {
-                bullets(&scope.entries())
-            } else {
-                "- anything in that folder".to_owned()
-            };
-            sections.push(format!(
-                "# Files\nIn {}, you may create, change or delete only:\n{allowed}\n\
-                 A write anywhere else, even a temporary file, ends the task at once. If the task needs more, stop and \
-                 say so. The user may be editing too: leave changes that are not yours alone, and do not commit, \
-                 stash, reset or switch branches.",
-                contract.cwd
-            ));
-            sections.extend(checks.instructions());
-            sections.push(format!("# Review\n{}", review(contract.risk)));
+            sections.push(files(plan, scope));
+            sections.extend((plan.access == Access::Sandboxed).then(sandbox));
+            sections.extend(check_instructions(checks));
+            sections.push(format!("# Review\n{}", review(plan.contract.risk)));
         }
     }
-    sections.push(
-        "# Report\nOnly your last message is passed on. Keep it short and complete: the outcome, what a reviewer must \
-         know, and anything that you did not do or could not verify."
-            .to_owned(),
-    );
+    sections.push(REPORT.to_owned());
     sections.join("\n\n")
+}
+
+fn opening(plan: &Plan) -> &'static str {
+    if !plan.earlier_jobs.is_empty() {
+        "This follows up on the earlier work below. Only the terms in this message hold, and files may have changed \
+         since. Nobody can answer questions, so decide for yourself."
+    } else if plan.reused_agent.is_some() {
+        "This is a new task. The terms of earlier tasks no longer hold, and files may have changed since."
+    } else {
+        "Another agent has delegated this task to you. Nobody can answer questions, so decide for yourself."
+    }
+}
+
+fn earlier_job(job: &EarlierJob) -> String {
+    let mut section = format!("# Earlier task\n{}", job.objective);
+    if !job.report.is_empty() {
+        section += &format!("\n\nIt ended with this report:\n{}", job.report);
+    }
+    if !job.undone.is_empty() {
+        let paths = text::some_of(job.undone.iter().collect());
+        section += &format!("\n\nThe user has since undone its changes to: {paths}. Read those files again.");
+    }
+    section
+}
+
+fn files(plan: &Plan, scope: &Scope) -> String {
+    let allowed = match plan.contract.allowed_files {
+        Some(_) => bullets(&scope.entries()),
+        None => "- anything in that folder".to_owned(),
+    };
+    format!(
+        "# Files\nIn {}, you may create, change or delete only:\n{allowed}\n\
+         An edit anywhere else, even of a temporary file, ends the task at once. If the task needs more, stop and say \
+         so. The user may be editing too: leave changes that are not yours alone, and do not commit, stash, reset or \
+         switch branches. Whatever you leave running is ended with the task.",
+        plan.contract.cwd
+    )
+}
+
+fn sandbox() -> String {
+    let exceptions = if shell_environment::has_users_policy() { " The user's own policy may allow more." } else { "" };
+    format!(
+        "# Sandbox\nCommands have no network, and cannot open a port or a socket, even on loopback. They can write only \
+         in that folder and in $TMPDIR, and not in an existing .venv.{exceptions} So do not install dependencies. The \
+         delete tool fails here: use `rm`. If the sandbox is what stops a command, say so in your report, and do not \
+         work around it or weaken a test."
+    )
+}
+
+fn check_instructions(checks: &Checks) -> Option<String> {
+    let block = |(command, line): (&str, String)| format!("{}\n```sh\n{line}\n```", bullets(&[command.to_owned()]));
+    let blocks: Vec<_> = checks.lines().map(block).collect();
+    (!blocks.is_empty()).then(|| {
+        format!(
+            "# Checks\nAfter your last change, run each of these checks with the line below it. Only then does it \
+             count. Give a slow one a long `block_until_ms`, and change no file while it runs or afterwards. If one \
+             fails, fix the cause and run them all again.\n{}",
+            blocks.join("\n")
+        )
+    })
+}
+
+fn bullets(items: &[String]) -> String {
+    text::join(items.iter().map(|item| format!("- {}", item.replace('\n', "\n  "))), "\n")
 }
 
 fn review(risk: Risk) -> &'static str {

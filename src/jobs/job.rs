@@ -1,128 +1,177 @@
-//! One job, from its record to its evidence.
+//! One job in its own process, from its plan to its evidence.
 
+use std::io;
 use std::path::Path;
-use std::sync::Arc;
+use std::time::Duration;
 
-use super::task::{AgentChoice, Plan};
-use super::verification::Checks;
-use super::{Jobs, Started, brief};
-use crate::cursor::local::{self, AgentOptions};
+use tempfile::TempDir;
+
+use super::plan::{Access, DEFAULT_TIMEOUT_MINUTES, Plan};
+use super::{Jobs, assign_agent, brief, project_rules, shell_environment};
+use crate::cursor::local::{self, AgentOptions, Purpose};
 use crate::cursor::{Agent, Prompt};
-use crate::delegated::Watcher;
-use crate::runs::{self, AgentUse, LiveRun, NewRun, Slot, Ticket, UpstreamRun, Work};
-use crate::store::{JobDetails, Kind, Level, Part, WorkerAgent};
+use crate::delegated::{Watcher, project};
+use crate::runs::{self, AgentUse, LiveRun, Slot, UpstreamRun, Work};
+use crate::store::{JobDetails, Level};
 use crate::types::event::{Event, Outcome, Usage};
-use crate::types::failure::Result;
+use crate::types::failure::{Code, Failure, Result};
+use crate::util::awake::Timer;
 use crate::util::clock::{self, Millis};
 use crate::workspace::bounds::Bounds;
-use crate::workspace::evidence::CheckOutcome;
+use crate::workspace::checks::Checks;
 
 const MAX_ANSWER_BYTES: usize = 16 * 1024 * 1024;
 /// An agent that has had no job for this long is deleted from the bridge's store.
 const AGENTS_KEPT_FOR: Millis = 14 * clock::DAY;
+const CHECK_POLL: Duration = Duration::from_millis(100);
 
 type Live = LiveRun<JobDetails>;
 
-pub struct Job {
-    jobs: Arc<Jobs>,
+pub struct Job<'a> {
+    jobs: &'a Jobs,
     plan: Plan,
     watcher: Watcher,
     checks: Checks,
+    rules: Option<String>,
+    temporary: TempDir,
     agent_id: String,
-    agent_exists: bool,
     /// This is set once the agent has been sent its brief.
     agent: Option<Agent>,
+    is_agent_idle: bool,
     brief_bytes: usize,
+    /// This starts when the job leaves the queue.
+    time_limit: Option<Timer>,
 }
 
-impl Job {
-    /// Once this returns, every process can see that the job has its files and its agent.
-    pub async fn record(
-        jobs: &Arc<Jobs>,
-        plan: Plan,
-        earlier_agent: Option<String>,
-        ticket: Ticket,
-    ) -> Result<(Self, Live)> {
-        let contract = &plan.contract;
-        let agent_exists = earlier_agent.is_some();
-        let agent_id = earlier_agent.unwrap_or_else(local::Agent::new_id);
-        let new = NewRun {
-            kind: Kind::Job,
-            backend: plan.backend,
-            model: &contract.model,
-            conversation: Some(agent_id.clone()),
-            prompt: Some(&plan.objective),
-            details: JobDetails {
-                cwd: contract.cwd.clone(),
-                scope: plan.scope.as_ref().map(|scope| scope.entries()),
-                needs_review: false,
-            },
-        };
-        let mut live = jobs.runs.begin(ticket, new);
-        live.keep(Part::Request, &[contract]);
-        let bounds = plan.scope.clone().map_or(Bounds::NoWrites, Bounds::within);
-        let root = Path::new(&contract.cwd);
-        let watcher = Watcher::new(&jobs.delegated, &mut live, root, &plan.objective, bounds, MAX_ANSWER_BYTES);
-        let checks = Checks::new(&contract.checks, &contract.cwd);
-        let job =
-            Self { jobs: jobs.clone(), plan, watcher, checks, agent_id, agent_exists, agent: None, brief_bytes: 0 };
-        job.assign_agent(&mut live).await?;
-        Ok((job, live))
-    }
-
-    pub fn started(&self, live: &Live) -> Started {
-        let is_background = self.plan.subagent.as_ref().is_some_and(|subagent| subagent.is_background);
-        Started { job_id: live.run.id.clone(), is_background }
+impl<'a> Job<'a> {
+    pub fn new(jobs: &'a Jobs, plan: Plan, live: &Live) -> io::Result<Self> {
+        let temporary = shell_environment::temporary_folder()?;
+        let is_sandboxed = plan.access == Access::Sandboxed;
+        let bounds = plan.scope.clone().map_or(Bounds::NoWrites, Bounds::Within);
+        Ok(Self {
+            jobs,
+            watcher: Watcher::new(&jobs.delegated, &live.run.id, plan.root(), bounds, MAX_ANSWER_BYTES),
+            checks: Checks::prepare(&plan.contract.checks, plan.root(), temporary.path(), is_sandboxed)?,
+            rules: None,
+            temporary,
+            agent_id: live.run.conversation.clone(),
+            agent: None,
+            is_agent_idle: false,
+            brief_bytes: 0,
+            time_limit: None,
+            plan,
+        })
     }
 
     pub async fn run(mut self, mut live: Live) {
         let mut outcome = runs::drive(&mut live, &mut self).await;
-        let (mut evidence, written_at) = self.watcher.collect_changes(&mut live, &mut outcome).await;
-        evidence.checks = self.checks.judge(&self.watcher.deeds, &written_at);
-        evidence.notes.append(&mut self.plan.notes);
-        live.run.details.needs_review = evidence.checks.iter().any(|check| check.outcome != CheckOutcome::Passed);
-        self.watcher.finish(live, outcome, &evidence).await;
-        drop(self.watcher);
-        self.jobs.retire_idle_agents().await;
+        if outcome == Outcome::Completed {
+            outcome = self.wait_for_checks(&mut live).await.map_or_else(Outcome::from, |()| Outcome::Completed);
+            self.retire_idle_agents().await;
+        }
+        if let Some(agent) = self.agent.as_ref().filter(|_| self.is_agent_idle) {
+            agent.close().await;
+        }
+        // The end of the bridge is the end of every command, so nothing changes after the last look.
+        self.jobs.cursor.stop().await;
+        if let (Outcome::Completed, Err(untrusted)) = (&outcome, self.check_policy()) {
+            outcome = Outcome::Failed(untrusted);
+        }
+        let mut findings = self.watcher.findings().await;
+        findings.evidence.notes.append(&mut self.plan.notes);
+        live.run.details.needs_review = findings.evidence.needs_review();
+        live.run.details.progress = None;
+        self.watcher.finish(live, outcome, findings).await;
     }
 
-    async fn assign_agent(&self, live: &mut Live) -> Result<()> {
-        let agent = WorkerAgent {
-            id: self.agent_id.clone(),
-            backend: self.plan.backend,
-            workspace: self.plan.contract.cwd.clone(),
-            profile: self.plan.profile(),
-            latest_job: live.run.id.clone(),
-        };
-        live.transaction.assign_agent(&agent);
-        let verb = if self.agent_exists { "continuing" } else { "starting" };
-        live.note(Level::Info, "agent", format!("{verb} {}", agent.id));
-        live.save().await
+    /// The bridge starts while the snapshot is taken.
+    async fn prepare(&mut self, live: &mut Live) -> Result<()> {
+        self.time_limit = Some(Timer::new(Duration::from_secs_f64(self.timeout_minutes() * 60.0)));
+        if let Ok(local) = self.jobs.cursor.local() {
+            local.wake(Purpose {
+                is_job: true,
+                // Without the sandbox, a command can start in the bridge's own folder.
+                folder: (self.plan.access == Access::Unconfined).then(|| self.plan.root().to_owned()),
+                environment: shell_environment::variables(self.plan.access, self.temporary.path()),
+            });
+        }
+        live.save().await?;
+        let tracker = self.watcher.take_snapshot(&live.stop).await?;
+        let unsaved = |error| Code::StorageFailed.because(format!("Cannot save the job's checks: {error}."));
+        self.checks.save(&tracker.folder).map_err(unsaved)?;
+        self.rules = project_rules::gather(self.plan.root(), self.plan.scope.as_ref(), tracker.snapshot.paths());
+        Ok(())
+    }
+
+    /// Cursor moves a long command to the background, and the agent may end its turn without waiting for it.
+    async fn wait_for_checks(&mut self, live: &mut Live) -> Result<()> {
+        let is_pending = |job: &Self| job.checks.are_running() && job.watcher.has_processes();
+        if is_pending(self) {
+            live.note(Level::Info, "checks", "waiting for a check in the background");
+            live.save().await?;
+        }
+        while is_pending(self) {
+            tokio::select! {
+                why = live.stop.requested() => return Err(why),
+                why = self.abandoned() => return Err(why),
+                () = tokio::time::sleep(CHECK_POLL) => {}
+            }
+        }
+        Ok(())
+    }
+
+    /// Cursor reads the folder's policy anew for each command, and outside git a job can write it.
+    fn check_policy(&self) -> Result<()> {
+        if self.plan.access != Access::Sandboxed {
+            return Ok(());
+        }
+        project::refuse_own_sandbox_policy(&self.jobs.settings, self.plan.root())
+    }
+
+    fn timeout_minutes(&self) -> f64 {
+        self.plan.contract.timeout_minutes.unwrap_or(DEFAULT_TIMEOUT_MINUTES)
+    }
+
+    async fn retire_idle_agents(&self) {
+        let Ok(local) = self.jobs.cursor.local() else { return };
+        for agent in self.jobs.store.retire_agents(clock::now() - AGENTS_KEPT_FOR).await.unwrap_or_default() {
+            local.delete_agent(&agent.id, Path::new(&agent.workspace)).await;
+        }
     }
 }
 
-impl Work for Job {
+impl Work for Job<'_> {
     type Details = JobDetails;
 
     async fn start(&mut self, live: &mut Live, slot: &Slot) -> Result<UpstreamRun> {
         if self.agent.take().is_some() {
             self.agent_id = local::Agent::new_id();
-            self.agent_exists = false;
+            self.plan.reused_agent = None;
             live.transaction.release_agent(&live.run.id);
-            self.assign_agent(live).await?;
+            assign_agent(live, &self.plan, &self.agent_id).await?;
         } else {
-            self.watcher.take_snapshot(&live.stop).await?;
+            self.prepare(live).await?;
         }
-        let Plan { contract, access, backend, objective, .. } = &self.plan;
-        let options = AgentOptions { model: contract.model.clone(), rights: access.rights(&contract.cwd) };
-        let agent = self.jobs.cursor.named_agent(*backend, self.agent_id.clone(), self.agent_exists, options).await?;
-        let brief = brief::write(&self.plan, &self.checks, self.agent_exists);
+        let options = AgentOptions { model: self.plan.contract.model.clone(), rights: self.plan.rights() };
+        let exists = self.plan.reused_agent.is_some();
+        let agent = self.jobs.cursor.named_agent(live.run.backend, self.agent_id.clone(), exists, options);
+        let agent = live.stop.unless_requested(agent).await?;
+        self.check_policy()?;
+        if let Some(tag) = agent.process_tag() {
+            self.watcher.follow_processes(tag);
+        }
+        let brief = brief::write(&self.plan, &self.checks, self.rules.as_deref());
         self.brief_bytes = brief.len();
-        live.send(self.agent.insert(agent), Prompt::new(brief, objective), slot).await
+        live.send(self.agent.insert(agent), Prompt::new(brief, &self.plan.objective), slot).await
     }
 
     fn take(&mut self, live: &mut Live, event: Event) -> Result<Option<Outcome>> {
-        self.watcher.take(live, event)
+        let is_activity = matches!(event, Event::Activity(_));
+        let outcome = self.watcher.take(live, event)?;
+        if is_activity {
+            self.check_policy()?;
+        }
+        Ok(outcome)
     }
 
     fn estimate(&mut self, live: &mut Live, _: &UpstreamRun) -> Option<Usage> {
@@ -130,34 +179,27 @@ impl Work for Job {
     }
 
     async fn release(&mut self, live: &mut Live, upstream: UpstreamRun, outcome: &Outcome) {
-        let has_stopped = self.watcher.stop(live, upstream).await;
-        let Some(agent) = &self.agent else { return };
-        if has_stopped {
-            agent.close().await;
-        }
-        // Only the end of the bridge stops a run that will not be cancelled, or a command in the background.
-        let may_have_left_commands = *outcome != Outcome::Completed && self.watcher.has_used_shell;
-        if !has_stopped || agent.is_lost() || may_have_left_commands && self.jobs.delegated.active_count() == 1 {
-            agent.kill().await;
-        } else if may_have_left_commands {
-            self.plan.notes.push("A command that it had moved to the background may still be running.".to_owned());
-        }
+        self.is_agent_idle = self.watcher.stop(live, upstream, outcome).await;
     }
 
     fn agent_use(&self) -> AgentUse {
-        match self.plan.agent {
-            AgentChoice::LeftBy(_) => AgentUse::Irreplaceable,
-            _ if self.agent_exists => AgentUse::Reused,
-            _ => AgentUse::New,
-        }
+        if self.plan.reused_agent.is_some() { AgentUse::Reused } else { AgentUse::New }
     }
-}
 
-impl Jobs {
-    async fn retire_idle_agents(&self) {
-        let Ok(local) = self.cursor.local() else { return };
-        for agent in self.store.retire_agents(clock::now() - AGENTS_KEPT_FOR).await.unwrap_or_default() {
-            local.delete_agent(&agent.id, Path::new(&agent.workspace)).await;
+    async fn abandoned(&mut self) -> Failure {
+        match &mut self.time_limit {
+            Some(limit) => limit.elapsed().await,
+            None => std::future::pending().await,
+        }
+        Code::TimedOut.because(format!("The job ran for {} minutes, so it was stopped.", self.timeout_minutes()))
+    }
+
+    async fn report_progress(&mut self, live: &mut Live) {
+        let progress = Some(self.watcher.progress());
+        live.has_news |= live.run.details.progress != progress;
+        live.run.details.progress = progress;
+        if let Err(untrusted) = self.check_policy() {
+            live.stop.request(untrusted);
         }
     }
 }

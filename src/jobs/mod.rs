@@ -1,24 +1,33 @@
 //! Jobs: a bounded task goes to an agent on the `local` backend, and evidence comes back.
+//!
+//! The process that is asked for a job plans and admits it. Then the job runs in a [`process`] of its own.
 
 mod brief;
 mod job;
+mod plan;
+pub mod process;
+mod project_rules;
+mod shell_environment;
 mod task;
-mod verification;
 
+use std::path::Path;
 use std::sync::Arc;
 
-pub use task::{Contract, Risk, Task};
+pub use plan::{Contract, Risk};
+pub use process::Started;
+pub use task::{FollowUp, Task};
 
 use crate::config::Settings;
-use crate::cursor::Cursor;
+use crate::cursor::{Cursor, local};
 use crate::delegated::{DelegatedRuns, Record, project};
-use crate::runs::Runs;
-use crate::store::{Kind, Part, Status, Store, WorkerAgent};
-use crate::types::failure::{Code, Failure, Result};
-use crate::util::{clock, private};
+use crate::runs::{LiveRun, NewRun, Runs, Ticket};
+use crate::store::{JobDetails, Kind, Level, Part, Run, Status, Store, WorkerAgent};
+use crate::types::failure::{Code, Result};
+use crate::types::item::{Item, Role};
+use crate::util::private;
 use crate::workspace::scope::Scope;
-use job::Job;
-use task::{AgentChoice, Plan};
+use plan::Plan;
+use task::{AgentChoice, Planned};
 
 pub const MAX_BATCH_TASKS: usize = 3;
 
@@ -28,12 +37,6 @@ pub struct Jobs {
     cursor: Arc<Cursor>,
     runs: Arc<Runs>,
     delegated: Arc<DelegatedRuns>,
-}
-
-pub struct Started {
-    pub job_id: String,
-    /// Its subagent asks not to be waited for.
-    pub is_background: bool,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, serde::Serialize)]
@@ -74,94 +77,116 @@ impl Jobs {
         Self { settings, store, cursor, runs, delegated }
     }
 
-    pub async fn start(self: &Arc<Self>, task: Task) -> Result<Started> {
+    pub async fn start(&self, task: Task) -> Result<Started> {
         Ok(self.admit(vec![self.plan(task).await?]).await?.remove(0))
     }
 
     /// All start, each on a new agent, or none does.
-    pub async fn start_batch(self: &Arc<Self>, tasks: Vec<Task>) -> Result<Vec<Started>> {
-        if !(1..=MAX_BATCH_TASKS).contains(&tasks.len()) || tasks.iter().any(|task| task.allowed_files.is_none()) {
-            return Err(Code::InvalidArgs
-                .because(format!("`tasks` takes 1 to {MAX_BATCH_TASKS} tasks, each with `allowed_files`."))
-                .at("tasks"));
-        }
-        let mut plans = Vec::new();
-        for task in tasks {
-            plans.push(self.plan(Task { reuse_session: Some(false), ..task }).await?);
-        }
-        self.admit(plans).await
-    }
-
-    /// Continues a job's agent under the same contract.
-    pub async fn follow_up(self: &Arc<Self>, job_id: &str, prompt: String) -> Result<Started> {
-        self.delegated.record(job_id, Kind::Job).await?;
-        let contract: Option<Contract> = self.store.part(job_id, Part::Request).await?.pop();
-        let contract = contract
-            .ok_or_else(|| Code::UnknownJob.because(format!("The contract of `{job_id}` is not on record.")))?;
-        let plan = self.plan_follow_up(contract, prompt, job_id).await?;
-        Ok(self.admit(vec![plan]).await?.remove(0))
-    }
-
-    /// Decides and records under one lock, so that no other process can take the same files or agent meanwhile.
-    async fn admit(self: &Arc<Self>, plans: Vec<Plan>) -> Result<Vec<Started>> {
-        project::refuse_runaway_delegation()?;
-        let unlockable = |error| Code::StorageFailed.because(format!("Cannot lock the home folder: {error}."));
-        let _lock = private::lock(&self.settings.home.jobs_lock()).await.map_err(unlockable)?;
-        // A dead process's jobs hold nothing.
-        self.runs.sweep().await?;
-        refuse_overlap(&plans, self.delegated.writers(clock::now()).await?)?;
-
-        let mut admitted = Vec::new();
-        for plan in plans {
-            let earlier_agent = self.earlier_agent(&plan).await?;
-            let ticket = self.runs.ticket(plan.backend)?;
-            admitted.push((plan, earlier_agent, ticket));
+    pub async fn start_batch(&self, tasks: Vec<Task>) -> Result<Vec<Started>> {
+        if !(1..=MAX_BATCH_TASKS).contains(&tasks.len()) {
+            return Err(Code::InvalidArgs.because(format!("`tasks` takes 1 to {MAX_BATCH_TASKS} tasks.")).at("tasks"));
         }
         let mut jobs = Vec::new();
-        for (plan, earlier_agent, ticket) in admitted {
-            jobs.push(Job::record(self, plan, earlier_agent.map(|agent| agent.id), ticket).await?);
+        for task in tasks {
+            let planned = self.plan(Task { reuse_session: Some(false), ..task }).await?;
+            let Contract { readonly, allowed_files, .. } = &planned.plan.contract;
+            if !readonly && allowed_files.is_none() {
+                return Err(Code::InvalidArgs
+                    .because("In a batch, each task that writes needs `allowed_files`.")
+                    .at("tasks"));
+            }
+            jobs.push(planned);
         }
-        let started = jobs.iter().map(|(job, live)| job.started(live)).collect();
-        for (job, live) in jobs {
-            self.runs.spawn(job.run(live));
+        self.admit(jobs).await
+    }
+
+    pub async fn follow_up(&self, follow_up: FollowUp) -> Result<Started> {
+        Ok(self.admit(vec![self.plan_follow_up(follow_up).await?]).await?.remove(0))
+    }
+
+    async fn admit(&self, jobs: Vec<Planned>) -> Result<Vec<Started>> {
+        project::refuse_runaway_delegation()?;
+        // A dead process's jobs hold nothing.
+        self.delegated.recover().await?;
+        // While this is held, no other process can take the same files or agent.
+        let unlockable = |error| Code::StorageFailed.because(format!("Cannot lock the home folder: {error}."));
+        let _lock = private::lock(&self.settings.home.jobs_lock()).await.map_err(unlockable)?;
+        refuse_overlap(&jobs, &self.store.unfinished_jobs().await?)?;
+        self.runs.check_room_for_delegated(jobs.len()).await?;
+
+        // After an error those that have started are dropped, which cancels them while their bridges are starting.
+        let mut started = Vec::new();
+        for mut job in jobs {
+            job.plan.reused_agent = self.free_agent(&job).await?;
+            started.push(self.hand_over(self.record(&job).await?, job.is_background).await?);
         }
         Ok(started)
     }
 
-    async fn earlier_agent(&self, plan: &Plan) -> Result<Option<WorkerAgent>> {
-        let store = &self.store;
-        let status_of = async |job_id: &str| Ok::<_, Failure>(store.run(job_id).await?.map(|found| found.run.status));
-        match &plan.agent {
-            AgentChoice::New => Ok(None),
+    /// Once this returns, every process can see that the job has its files and its agent.
+    async fn record(&self, Planned { plan, backend, .. }: &Planned) -> Result<LiveRun<JobDetails>> {
+        let agent_id = plan.reused_agent.clone().unwrap_or_else(local::Agent::new_id);
+        let new = NewRun {
+            kind: Kind::Job,
+            backend: *backend,
+            model: &plan.contract.model,
+            conversation: Some(agent_id.clone()),
+            prompt: Some(&plan.objective),
+            details: JobDetails {
+                cwd: plan.contract.cwd.clone(),
+                scope: plan.scope.as_ref().map(Scope::entries),
+                ..JobDetails::default()
+            },
+        };
+        let mut live = self.runs.begin(Ticket::Delegated, new);
+        live.keep(Part::Request, &[&plan.contract]);
+        live.keep(Part::Input, &[Item::said(Role::User, &plan.objective)]);
+        live.keep(Part::Plan, &[plan]);
+        assign_agent(&mut live, plan, &agent_id).await?;
+        Ok(live)
+    }
+
+    /// Returns the id of an agent that already knows the project or the task, if there is one and it is idle.
+    async fn free_agent(&self, job: &Planned) -> Result<Option<String>> {
+        let agent = match &job.agent {
+            AgentChoice::New => None,
             AgentChoice::LastInWorkspace => {
-                match store.last_agent(plan.backend, &plan.contract.cwd, &plan.profile()).await? {
-                    Some(agent) if status_of(&agent.latest_job).await? == Some(Status::Completed) => Ok(Some(agent)),
-                    _ => Ok(None),
-                }
+                self.store.last_agent(job.backend, &job.plan.contract.cwd, &job.plan.profile()).await?
             }
-            AgentChoice::LeftBy(job_id) => {
-                if status_of(job_id).await?.is_some_and(Status::is_live) {
-                    return Err(Code::Conflict.because(format!(
-                        "`{job_id}` is still running. Wait for it with cursor_status, or cancel it."
-                    )));
-                }
-                let gone = || {
-                    Code::Conflict.because(format!(
-                        "The agent of `{job_id}` has had a later job, or has been retired. Follow up on its latest \
-                         job, or start a new one."
-                    ))
-                };
-                store.agent_left_by(job_id).await?.ok_or_else(gone).map(Some)
-            }
-        }
+            AgentChoice::OfJob(job_id) => self.store.agent_of(job_id).await?,
+        };
+        let Some(agent) = agent.filter(|agent| agent.backend == job.backend) else { return Ok(None) };
+        let last_status = self.store.run(&agent.latest_job).await?.map(|found| found.run.status);
+        let is_usable = match job.agent {
+            AgentChoice::OfJob(_) => !last_status.is_some_and(Status::is_live),
+            _ => last_status == Some(Status::Completed),
+        };
+        Ok(is_usable.then_some(agent.id))
     }
 }
 
-fn refuse_overlap(plans: &[Plan], running: Vec<(String, Scope)>) -> Result<()> {
-    let mut taken: Vec<_> = running.into_iter().map(|(id, scope)| (format!("the running job {id}"), scope)).collect();
-    for (index, plan) in plans.iter().enumerate() {
-        let Some(scope) = &plan.scope else { continue };
-        let name = if plans.len() > 1 { format!("tasks[{index}]") } else { "this job".to_owned() };
+async fn assign_agent(live: &mut LiveRun<JobDetails>, plan: &Plan, agent_id: &str) -> Result<()> {
+    live.transaction.assign_agent(&WorkerAgent {
+        id: agent_id.to_owned(),
+        backend: live.run.backend,
+        workspace: plan.contract.cwd.clone(),
+        profile: plan.profile(),
+        latest_job: live.run.id.clone(),
+    });
+    let verb = if plan.reused_agent.is_some() { "continuing" } else { "starting" };
+    live.note(Level::Info, "agent", format!("{verb} {agent_id}"));
+    live.save().await
+}
+
+fn refuse_overlap(jobs: &[Planned], running: &[Run]) -> Result<()> {
+    let held_by = |run: &Run| {
+        let job = run.details.job()?;
+        Some((format!("the running job {}", run.id), Scope::restore(Path::new(&job.cwd), job.scope.as_ref()?)))
+    };
+    let mut taken: Vec<_> = running.iter().filter_map(held_by).collect();
+    for (index, job) in jobs.iter().enumerate() {
+        let Some(scope) = &job.plan.scope else { continue };
+        let name = if jobs.len() > 1 { format!("tasks[{index}]") } else { "this job".to_owned() };
         if let Some((holder, _)) = taken.iter().find(|(_, theirs)| theirs.could_overlap(scope)) {
             return Err(Code::ScopeConflict
                 .because(format!("The files of {name} could overlap those of {holder}, so nothing was started.")));

@@ -1,23 +1,32 @@
 //! What a host asks of a job, and the checked plan that comes of it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::path::{Path, PathBuf};
 
 use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 use serde_json::Value;
 
 use super::Jobs;
-use crate::cursor::local::Rights;
+use super::plan::{Access, Contract, EarlierJob, Plan, Risk};
+use crate::cursor::FRESH_FOR;
 use crate::delegated::project;
-use crate::model::{Model, ModelRequest, Param};
-use crate::subagents::{self, Definition};
+use crate::model::{ModelRequest, Param};
+use crate::store::{Kind, Part};
+use crate::subagents;
 use crate::types::backend::Backend;
 use crate::types::failure::{Code, Result};
+use crate::types::item::Item;
+use crate::util::text;
 use crate::workspace::scope::Scope;
+use crate::workspace::undo;
 
 const MAX_BRIEF_BYTES: usize = 256 * 1024;
 const MAX_CHECKS: usize = 20;
+const MAX_TIMEOUT_MINUTES: f64 = 7.0 * 24.0 * 60.0;
+/// A follow-up is told of the first job and the latest ones, up to this many in all.
+const MAX_EARLIER_JOBS: usize = 6;
+const MAX_EARLIER_REPORT_BYTES: usize = 4000;
 
 // The doc comments are what a host's model reads, three times over.
 #[derive(Default, Deserialize, JsonSchema)]
@@ -30,7 +39,7 @@ pub struct Task {
     /// Paths, folders or globs it may change. Default: all of cwd
     pub allowed_files: Option<Vec<String>>,
     pub constraints: Option<Vec<String>>,
-    /// Shell commands that must exit 0. No network
+    /// Shell commands that must exit 0. No network or ports
     pub checks: Option<Vec<String>>,
     /// How strictly it reviews itself
     pub risk: Option<Risk>,
@@ -43,75 +52,36 @@ pub struct Task {
     pub agent: Option<String>,
     /// No edits, no shell
     pub readonly: Option<bool>,
+    /// Default 120
+    pub timeout_minutes: Option<f64>,
 }
 
-#[derive(Debug, Clone, Copy, Default, Serialize, Deserialize, JsonSchema, strum::Display)]
-#[serde(rename_all = "lowercase")]
-#[strum(serialize_all = "lowercase")]
-pub enum Risk {
-    Low,
-    #[default]
-    Medium,
-    High,
-}
-
-/// What holds for a job and all its follow-ups. The store keeps this as JSON.
-#[derive(Debug, Clone, Serialize, Deserialize)]
-pub struct Contract {
-    pub cwd: String,
+#[derive(Deserialize, JsonSchema)]
+pub struct FollowUp {
+    pub job_id: String,
+    pub prompt: String,
+    /// Further paths it may change
     pub allowed_files: Option<Vec<String>>,
-    pub constraints: Vec<String>,
-    pub checks: Vec<String>,
-    pub risk: Risk,
-    pub readonly: bool,
-    pub subagent: Option<String>,
-    pub model: Model,
+    pub timeout_minutes: Option<f64>,
 }
 
-pub struct Plan {
-    pub contract: Contract,
-    pub objective: String,
-    pub subagent: Option<Definition>,
-    /// `None` for a job that does not write.
-    pub scope: Option<Scope>,
+/// A job that is ready to be admitted.
+pub struct Planned {
+    pub plan: Plan,
     pub backend: Backend,
-    pub access: Access,
     pub agent: AgentChoice,
-    pub notes: Vec<String>,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, strum::Display)]
-#[strum(serialize_all = "kebab-case")]
-pub enum Access {
-    ReadOnly,
-    Sandboxed,
-    Unconfined,
-}
-
-impl Access {
-    pub fn rights(self, cwd: &str) -> Rights {
-        match self {
-            Self::ReadOnly => Rights::Read { cwd: cwd.into() },
-            Self::Sandboxed | Self::Unconfined => Rights::Write { cwd: cwd.into(), sandbox: self == Self::Sandboxed },
-        }
-    }
-}
-
-impl Plan {
-    /// Only a job with the same profile may reuse this one's agent.
-    pub fn profile(&self) -> String {
-        format!("{} {}", self.access, self.contract.subagent.as_deref().unwrap_or_default())
-    }
+    /// Nobody is to wait for it.
+    pub is_background: bool,
 }
 
 pub enum AgentChoice {
     New,
     LastInWorkspace,
-    LeftBy(String),
+    OfJob(String),
 }
 
 impl Jobs {
-    pub(super) async fn plan(&self, task: Task) -> Result<Plan> {
+    pub(super) async fn plan(&self, task: Task) -> Result<Planned> {
         let root = project::resolve(&self.settings, &task.cwd)?;
         let (subagent, objective) = subagents::pick(&root, task.agent.as_deref(), &task.objective)?;
         let readonly = task.readonly == Some(true) || subagent.as_ref().is_some_and(|subagent| subagent.readonly);
@@ -121,7 +91,7 @@ impl Jobs {
                 .because("A read-only job has no shell, so it cannot run `checks`. Leave them out.")
                 .at("checks"));
         }
-        if checks.len() > MAX_CHECKS || checks.iter().any(|check| check.trim().is_empty()) {
+        if checks.len() > MAX_CHECKS || checks.iter().any(|check| check.trim().is_empty() || check.contains('\0')) {
             return Err(Code::InvalidArgs
                 .because(format!("`checks` takes up to {MAX_CHECKS} commands, none of them empty."))
                 .at("checks"));
@@ -130,13 +100,10 @@ impl Jobs {
         let text = |value: &Value| value.as_str().map_or_else(|| value.to_string(), str::to_owned);
         let params = task.params.iter().flatten().map(|(id, value)| Param::new(id, &text(value))).collect();
         let requested = ModelRequest { params, ..ModelRequest::named(task.model.as_deref())? };
-        let cursor = &self.cursor;
         let default = self.store.preferences().await?.delegate_model;
-        // The backend starts while the catalogue is read.
-        cursor.job_backend();
-        let catalogue = cursor.catalogue().await?;
+        let catalogue = self.cursor.recent_catalogue(FRESH_FOR).await?;
         let (requested, note) = subagents::model_request(subagent.as_ref(), requested, &catalogue)?;
-        let model = cursor.resolve(&requested, &default).await?.model;
+        let model = self.cursor.resolve(&requested, &default).await?.model;
 
         let contract = Contract {
             cwd: root.to_string_lossy().into_owned(),
@@ -147,44 +114,104 @@ impl Jobs {
             readonly,
             subagent: subagent.as_ref().map(|subagent| subagent.name.clone()),
             model,
+            timeout_minutes: task.timeout_minutes,
         };
         // A subagent starts with a clean context.
         let may_reuse = task.reuse_session != Some(false) && subagent.is_none();
         let agent = if may_reuse { AgentChoice::LastInWorkspace } else { AgentChoice::New };
-        let mut plan = self.plan_under(contract, objective.to_owned(), agent).await?;
-        plan.notes.extend(note);
-        Ok(Plan { subagent, ..plan })
+        let mut planned = self.plan_under(contract, objective.to_owned(), agent)?;
+        planned.plan.notes.extend(note);
+        planned.is_background = subagent.as_ref().is_some_and(|subagent| subagent.is_background);
+        planned.plan.role = subagent.map(|subagent| subagent.prompt);
+        Ok(planned)
     }
 
-    pub(super) async fn plan_follow_up(&self, contract: Contract, prompt: String, job_id: &str) -> Result<Plan> {
+    pub(super) async fn plan_follow_up(&self, follow_up: FollowUp) -> Result<Planned> {
+        let FollowUp { job_id, prompt, allowed_files, timeout_minutes } = follow_up;
+        let record = self.delegated.record(&job_id, Kind::Job).await?;
+        if record.run.status.is_live() {
+            let message = format!("`{job_id}` is still running. Wait for it with cursor_status, or cancel it.");
+            return Err(Code::Conflict.because(message));
+        }
+        let contract: Option<Contract> = self.store.part(&job_id, Part::Request).await?.pop();
+        let mut contract = contract
+            .ok_or_else(|| Code::UnknownJob.because(format!("The contract of `{job_id}` is not on record.")))?;
         // The folder, or the allowed roots, may have changed since.
-        let cwd = project::resolve(&self.settings, Path::new(&contract.cwd))?.to_string_lossy().into_owned();
-        self.plan_under(Contract { cwd, ..contract }, prompt, AgentChoice::LeftBy(job_id.to_owned())).await
+        contract.cwd = project::resolve(&self.settings, Path::new(&contract.cwd))?.to_string_lossy().into_owned();
+        contract.timeout_minutes = timeout_minutes.or(contract.timeout_minutes);
+        widen(&mut contract, allowed_files.unwrap_or_default())?;
+
+        let earlier_plan: Option<Plan> = self.store.part(&job_id, Part::Plan).await?.pop();
+        let (role, mut earlier_jobs) = earlier_plan.map(|plan| (plan.role, plan.earlier_jobs)).unwrap_or_default();
+        let asked: Option<Item> = self.store.part(&job_id, Part::Input).await?.pop();
+        earlier_jobs.push(EarlierJob {
+            id: job_id.clone(),
+            objective: asked.map(|item| item.text().into_owned()).unwrap_or_default(),
+            report: text::head(&record.answer, MAX_EARLIER_REPORT_BYTES).to_owned(),
+            undone: Vec::new(),
+        });
+        if earlier_jobs.len() > MAX_EARLIER_JOBS {
+            earlier_jobs.remove(1);
+        }
+        for job in &mut earlier_jobs {
+            job.undone = undo::undone_paths(&self.store, &job.id).await?;
+        }
+        let planned = self.plan_under(contract, prompt, AgentChoice::OfJob(job_id))?;
+        Ok(Planned { plan: Plan { role, earlier_jobs, ..planned.plan }, ..planned })
     }
 
-    async fn plan_under(&self, contract: Contract, objective: String, agent: AgentChoice) -> Result<Plan> {
+    fn plan_under(&self, contract: Contract, objective: String, agent: AgentChoice) -> Result<Planned> {
         let length =
             contract.constraints.iter().chain(&contract.checks).chain([&objective]).map(String::len).sum::<usize>();
         if objective.trim().is_empty() || length > MAX_BRIEF_BYTES {
             return Err(Code::InvalidArgs
                 .because("Say what is to be done, in at most 256 KB. Name files rather than quoting them."));
         }
-        let scope = (!contract.readonly)
-            .then(|| Scope::new(Path::new(&contract.cwd), contract.allowed_files.as_deref()))
-            .transpose()?;
+        if contract.timeout_minutes.is_some_and(|minutes| minutes <= 0.0 || minutes > MAX_TIMEOUT_MINUTES) {
+            return Err(Code::InvalidArgs
+                .because(format!("`timeout_minutes` must be above 0 and at most {MAX_TIMEOUT_MINUTES}."))
+                .at("timeout_minutes"));
+        }
+        let root = Path::new(&contract.cwd);
+        let scope = (!contract.readonly).then(|| Scope::new(root, contract.allowed_files.as_deref())).transpose()?;
         let access = match (contract.readonly, self.settings.sandbox) {
             (true, _) => Access::ReadOnly,
             (false, true) => Access::Sandboxed,
             (false, false) => Access::Unconfined,
         };
-        let backend = self.cursor.job_backend();
-        self.cursor.until_ready(backend).await?;
+        if access == Access::Sandboxed {
+            project::refuse_own_sandbox_policy(&self.settings, root)?;
+        }
+        let backend = self.cursor.job_backend()?;
         let mut notes = Vec::new();
         if !backend.runs_a_model() {
             notes.push(format!("The backend is {backend}: no model ran."));
         } else if access == Access::Unconfined {
             notes.push("It ran without Cursor's sandbox, as CURSOR_RELAY_SANDBOX is off.".to_owned());
         }
-        Ok(Plan { contract, objective, subagent: None, scope, backend, access, agent, notes })
+        let plan = Plan {
+            contract,
+            objective,
+            role: None,
+            earlier_jobs: Vec::new(),
+            scope,
+            access,
+            reused_agent: None,
+            notes,
+        };
+        Ok(Planned { plan, backend, agent, is_background: false })
     }
+}
+
+fn widen(contract: &mut Contract, further_files: Vec<String>) -> Result<()> {
+    if contract.readonly && !further_files.is_empty() {
+        let message = "That job is read-only, and so are its follow-ups. Start a new job to change files.";
+        return Err(Code::InvalidArgs.because(message).at("allowed_files"));
+    }
+    if let Some(allowed) = &mut contract.allowed_files {
+        let mut seen = HashSet::new();
+        allowed.extend(further_files);
+        allowed.retain(|entry| seen.insert(entry.clone()));
+    }
+    Ok(())
 }

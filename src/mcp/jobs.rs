@@ -3,19 +3,21 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
+use futures_util::future::join_all;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::reply::{self, FILES_PER_PAGE, PAGE_BYTES, Reply};
+use super::reply::{self, PAGE_BYTES, Reply};
 use super::tool::{Call, Effect, Tool};
 use crate::delegated::{Record, project};
-use crate::jobs::{JobStatus, Started, Task};
+use crate::jobs::{FollowUp, JobStatus, Started, Task};
 use crate::model::{Entry, ModelRequest};
 use crate::store::{EventFilter, Kind};
 use crate::subagents::{self, Subagent};
 use crate::types::failure::Result;
 use crate::util::text;
+use crate::workspace::undo;
 
 /// What a first result shows of the summary.
 const SUMMARY_BYTES: usize = 1200;
@@ -32,13 +34,13 @@ pub fn tools() -> Vec<Tool> {
         Tool::new(
             "cursor_start",
             Effect::Acts,
-            "Like cursor_execute, but returns the job_id at once. For work beyond five minutes.",
+            "Like cursor_execute, but returns the job_id at once. For work beyond five minutes. It outlives you.",
             start,
         ),
         Tool::new(
             "cursor_batch_execute",
             Effect::Acts,
-            "Run 1 to 3 independent tasks in parallel and wait. Each needs allowed_files that cannot overlap.",
+            "Run 1 to 3 independent tasks in parallel and wait. Each that writes needs allowed_files that cannot overlap.",
             batch,
         ),
         Tool::new("cursor_status", Effect::Reads, "A job's progress, or its result once it has ended.", status),
@@ -51,7 +53,7 @@ pub fn tools() -> Vec<Tool> {
         Tool::new(
             "cursor_followup",
             Effect::Acts,
-            "Continue a job's agent under the same contract, and wait. Works while it is that agent's latest job.",
+            "Go on with an ended job under the same contract, and wait.",
             follow_up,
         ),
         Tool::new(
@@ -71,12 +73,13 @@ pub fn tools() -> Vec<Tool> {
 
 async fn execute(call: Call, task: Task) -> Result<Reply> {
     let started = call.relay.jobs.start(task).await?;
-    Ok(wait_for_jobs(&call, &[started]).await?.remove(0))
+    Ok(wait_for_jobs(&call, vec![started]).await?.remove(0))
 }
 
 async fn start(call: Call, task: Task) -> Result<Reply> {
-    let started = call.relay.jobs.start(task).await?;
-    Ok(wait_for_jobs(&call, &[Started { is_background: true, ..started }]).await?.remove(0))
+    let mut started = call.relay.jobs.start(task).await?;
+    started.is_background = true;
+    Ok(wait_for_jobs(&call, vec![started]).await?.remove(0))
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -86,31 +89,27 @@ struct Batch {
 
 async fn batch(call: Call, Batch { tasks }: Batch) -> Result<Reply> {
     let started = call.relay.jobs.start_batch(tasks).await?;
-    let results = wait_for_jobs(&call, &started).await?.into_iter().map(Reply::into_value);
+    let results = wait_for_jobs(&call, started).await?.into_iter().map(Reply::into_value);
     Ok(Reply::default().with(json!({"results": results.collect::<Value>()})))
 }
 
-#[derive(Deserialize, JsonSchema)]
-struct FollowUp {
-    job_id: String,
-    prompt: String,
+async fn follow_up(call: Call, follow_up: FollowUp) -> Result<Reply> {
+    let started = call.relay.jobs.follow_up(follow_up).await?;
+    Ok(wait_for_jobs(&call, vec![started]).await?.remove(0))
 }
 
-async fn follow_up(call: Call, FollowUp { job_id, prompt }: FollowUp) -> Result<Reply> {
-    let started = call.relay.jobs.follow_up(&job_id, prompt).await?;
-    Ok(wait_for_jobs(&call, &[started]).await?.remove(0))
-}
-
-/// One reply for each job. If the host cancels the call, the jobs stop; if it only waits too long, they go on.
-async fn wait_for_jobs(call: &Call, jobs: &[Started]) -> Result<Vec<Reply>> {
+/// Returns one reply for each job. The jobs stop if the host cancels the call or exits during it, and else go on.
+async fn wait_for_jobs(call: &Call, mut jobs: Vec<Started>) -> Result<Vec<Reply>> {
     let delegated = &call.relay.delegated;
     let awaited: Vec<_> = jobs.iter().filter(|job| !job.is_background).map(|job| job.job_id.as_str()).collect();
-    if !call.wait_for(&awaited, Duration::MAX).await {
-        futures_util::future::join_all(jobs.iter().map(|job| delegated.cancel(&job.job_id, Kind::Job))).await;
+    if call.wait_for(&awaited, Duration::MAX).await {
+        join_all(jobs.iter_mut().map(Started::let_go)).await;
+    } else {
+        join_all(jobs.iter().map(|job| delegated.cancel(&job.job_id, Kind::Job))).await;
     }
     let mut replies = Vec::new();
-    for job in jobs {
-        replies.push(describe(call, &*delegated.record(&job.job_id, Kind::Job).await?, None)?);
+    for job in &jobs {
+        replies.push(describe(call, &*delegated.record(&job.job_id, Kind::Job).await?, None).await?);
     }
     Ok(replies)
 }
@@ -126,17 +125,18 @@ struct StatusQuery {
 
 async fn status(call: Call, query: StatusQuery) -> Result<Reply> {
     let (delegated, id) = (&call.relay.delegated, query.job_id.as_str());
+    delegated.recover().await?;
     delegated.record(id, Kind::Job).await?;
     if let Some(seconds) = query.wait_seconds.filter(|seconds| *seconds > 0.0) {
         call.wait_for(&[id], Duration::try_from_secs_f64(seconds).unwrap_or(Duration::MAX)).await;
     }
-    let mut reply = describe(&call, &*delegated.record(id, Kind::Job).await?, None)?;
+    let mut reply = describe(&call, &*delegated.record(id, Kind::Job).await?, None).await?;
     if query.verbose == Some(true) {
         let events = call.relay.store.events(&EventFilter { run_id: Some(id), level: None }, 30).await?;
         let steps = events.iter().map(|event| text::excerpt(&format!("{} {}", event.kind, event.message), 200));
         reply = reply
             .with(json!({"steps": steps.collect::<Value>()}))
-            .with_any(json!({"saying": delegated.progress(id).map(|progress| progress.excerpt)}));
+            .with_any(json!({"saying": delegated.progress(id).await.excerpt}));
     }
     Ok(reply)
 }
@@ -151,7 +151,7 @@ struct ResultQuery {
 }
 
 async fn result(call: Call, query: ResultQuery) -> Result<Reply> {
-    describe(&call, &*call.relay.delegated.record(&query.job_id, Kind::Job).await?, Some(&query))
+    describe(&call, &*call.relay.delegated.record(&query.job_id, Kind::Job).await?, Some(&query)).await
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -160,15 +160,15 @@ pub struct JobId {
 }
 
 pub async fn cancel(call: Call, JobId { job_id }: JobId) -> Result<Reply> {
-    describe(&call, &*call.relay.delegated.cancel(&job_id, Kind::Job).await?, None)
+    describe(&call, &*call.relay.delegated.cancel(&job_id, Kind::Job).await?, None).await
 }
 
-fn describe(call: &Call, record: &Record, paging: Option<&ResultQuery>) -> Result<Reply> {
+async fn describe(call: &Call, record: &Record, paging: Option<&ResultQuery>) -> Result<Reply> {
     let (run, status) = (&record.run, record.job_status());
     let reply = Reply::default().with(json!({"job_id": run.id, "status": status}));
     let duration_ms = run.elapsed();
     if status == JobStatus::Running {
-        let progress = call.relay.delegated.progress(&run.id).unwrap_or_default();
+        let progress = call.relay.delegated.progress(&run.id).await;
         let next = "It goes on. Wait for it with cursor_status and wait_seconds.";
         return Ok(reply.with_any(json!({
             "duration_ms": duration_ms,
@@ -182,11 +182,9 @@ fn describe(call: &Call, record: &Record, paging: Option<&ResultQuery>) -> Resul
     let (summary, next_offset) =
         reply::page(&record.answer, offset.unwrap_or(0), if paging.is_some() { PAGE_BYTES } else { SUMMARY_BYTES })?;
     let evidence = record.evidence.as_ref();
-    let out_of_scope = evidence
-        .iter()
-        .flat_map(|evidence| &evidence.out_of_scope)
-        .skip(files_offset.unwrap_or(0))
-        .take(FILES_PER_PAGE);
+    let files_offset = files_offset.unwrap_or(0);
+    let out_of_scope = reply::page_of(evidence.map_or(&[], |evidence| &evidence.out_of_scope), files_offset);
+    let undone = undo::undone_paths(&call.relay.store, &run.id).await?;
     let usage = record.usage.map(|usage| {
         json!({
             "input_tokens": usage.input_tokens,
@@ -201,9 +199,10 @@ fn describe(call: &Call, record: &Record, paging: Option<&ResultQuery>) -> Resul
         .with_failure(run.error.as_ref())
         .with(json!({"summary": summary, "changed_files": []}))
         .with_any(json!({"next_offset": next_offset, "notes": unknown_changes}))
-        .with_changes(evidence, files_offset.unwrap_or(0))
+        .with_changes(evidence, files_offset)
+        .with_any(json!({"undone": reply::page_of(&undone, files_offset)}))
         .with(json!({
-            "out_of_scope": out_of_scope.collect::<Vec<_>>(),
+            "out_of_scope": out_of_scope,
             "checks": evidence.map_or(&[][..], |evidence| &evidence.checks),
             "model": run.variant().to_string(),
             "usage": usage,
@@ -220,7 +219,7 @@ struct ModelsQuery {
 async fn models(call: Call, ModelsQuery { cwd }: ModelsQuery) -> Result<Reply> {
     let relay = &call.relay;
     let project = cwd.map(|cwd| project::resolve(&relay.settings, &cwd)).transpose()?;
-    let catalogue = relay.cursor.catalogue().await?;
+    let catalogue = relay.cursor.recent_catalogue(Duration::ZERO).await?;
     let default = relay.store.preferences().await?.delegate_model;
     let default = catalogue.resolve(&ModelRequest::default(), &default).map_or(default, |resolved| resolved.model);
 

@@ -9,7 +9,7 @@ use crate::util::text;
 use crate::workspace::evidence::{Evidence, Listed};
 
 pub const PAGE_BYTES: usize = 8000;
-pub const FILES_PER_PAGE: usize = 40;
+const FILES_PER_PAGE: usize = 40;
 
 #[derive(Default)]
 pub struct Reply {
@@ -45,8 +45,10 @@ impl Reply {
         let Some(evidence) = evidence else { return self };
         let listed = evidence.listed();
         let page: Vec<_> = listed.iter().skip(offset).take(FILES_PER_PAGE).map(changed_file).collect();
-        let has_more = listed.len() > offset.saturating_add(FILES_PER_PAGE);
+        let longest_list = listed.len().max(evidence.concurrent_changes.len()).max(evidence.out_of_scope.len());
+        let has_more = longest_list > offset.saturating_add(FILES_PER_PAGE);
         self.with(json!({"changed_files": page})).with_any(json!({
+            "concurrent_changes": page_of(&evidence.concurrent_changes, offset),
             "changed_files_total": has_more.then_some(listed.len()),
             "next_files_offset": has_more.then(|| offset + FILES_PER_PAGE),
             "notes": evidence.notes,
@@ -56,6 +58,10 @@ impl Reply {
     pub fn into_value(self) -> Value {
         self.fields.into()
     }
+}
+
+pub fn page_of(paths: &[String], offset: usize) -> Vec<&String> {
+    paths.iter().skip(offset).take(FILES_PER_PAGE).collect()
 }
 
 fn changed_file(Listed { change, kind, renamed_from, lines }: &Listed) -> Value {

@@ -22,7 +22,7 @@ fn display(whole: &str, max_bytes: usize) -> Value {
 }
 
 fn turn_status(call: &Call, record: &Record) -> &'static str {
-    let is_pending = call.relay.delegated.progress(&record.run.id).map(|progress| !progress.pending.is_empty());
+    let is_pending = call.relay.delegated.pending(&record.run.id).map(|waiting| !waiting.is_empty());
     match record.run.status {
         status if status.is_live() && is_pending.unwrap_or(status == Status::Waiting) => "waiting_for_input",
         Status::Queued | Status::Running | Status::Waiting => "running",
@@ -71,11 +71,13 @@ pub async fn waited(call: &Call, session_id: &str, turn_id: &str) -> Result<Repl
             &record,
         ));
     }
-    let progress = call.relay.delegated.progress(turn_id).unwrap_or_default();
-    if !progress.pending.is_empty() {
-        return Ok(reply
-            .with(json!({"wait_timeout": false, "pending": progress.pending.iter().map(pending).collect::<Value>()})));
+    let waiting = call.relay.delegated.pending(turn_id).unwrap_or_default();
+    if !waiting.is_empty() {
+        return Ok(
+            reply.with(json!({"wait_timeout": false, "pending": waiting.iter().map(pending).collect::<Value>()}))
+        );
     }
+    let progress = call.relay.delegated.progress(turn_id).await;
     let excerpt = json!({"text": progress.excerpt, "truncated": progress.answer_bytes > progress.excerpt.len()});
     Ok(reply
         .with(json!({"wait_timeout": true, "progress_excerpt": excerpt}))
@@ -86,9 +88,10 @@ fn pending(Question { id, title, about }: &Question) -> Value {
     let show = |text: &str| display(text, REQUEST_BYTES);
     let mut context = match about {
         About::Plan { body } => json!({"body": show(body)}),
-        About::Permission { tool_kind, reason, locations } => {
+        About::Permission { command, tool_kind, reason, locations } => {
             json!({
-                "tool_kind": tool_kind,
+                "command": show(command),
+            "tool_kind": tool_kind,
                 "reason": show(reason),
                 "choices": ["allow-once", "reject-once"],
                 "locations": locations,
@@ -112,7 +115,7 @@ pub async fn status(call: &Call, session: &Session) -> Result<Reply> {
     let brief = async |turn_id: Option<String>| {
         let Some(turn_id) = turn_id else { return Value::Null };
         let record = call.relay.sessions.turn(&session.id, &turn_id).await;
-        let waiting = call.relay.delegated.progress(&turn_id).unwrap_or_default().pending;
+        let waiting = call.relay.delegated.pending(&turn_id).unwrap_or_default();
         // The user may have deleted it from the history.
         let fields = json!({
             "turn_id": turn_id,

@@ -51,8 +51,8 @@ pub fn tools() -> Vec<Tool> {
         Tool::new(
             "cursor_answer_permission",
             Effect::Acts,
-            "Allow or reject a pending action, once. Ask the user first if it is destructive, external, uses \
-             credentials or is out of scope.",
+            "Allow or reject a pending action, once. Repeat its command, so that the user sees what they approve. \
+             Ask the user first if it is destructive, external, uses credentials or is out of scope.",
             answer_permission,
         ),
         Tool::new(
@@ -61,7 +61,7 @@ pub fn tools() -> Vec<Tool> {
             "Start the next turn of a session, optionally on another model. Refused during a turn.",
             send_prompt,
         ),
-        Tool::new("cursor_set_mode", Effect::Harmless, "Change a session's mode between turns.", set_mode),
+        Tool::new("cursor_set_mode", Effect::Acts, "Change a session's mode between turns.", set_mode),
         Tool::new(
             "cursor_read_result",
             Effect::Reads,
@@ -70,7 +70,7 @@ pub fn tools() -> Vec<Tool> {
         ),
         Tool::new(
             "cursor_resume_session",
-            Effect::Harmless,
+            Effect::Acts,
             "Reopen an earlier session by its cursor_session_id, also after a restart. Gives a new session_id.",
             resume,
         ),
@@ -80,7 +80,7 @@ pub fn tools() -> Vec<Tool> {
             "Cancel any turn and end the session's process. It can be resumed later.",
             close,
         ),
-        Tool::new("cursor_start_session", Effect::Harmless, "Start a session without a prompt.", start),
+        Tool::new("cursor_start_session", Effect::Acts, "Start a session without a prompt.", start),
         Tool::new(
             "cursor_session_status",
             Effect::Reads,
@@ -307,17 +307,30 @@ struct Answering<Fields> {
 }
 
 impl<Fields> Answering<Fields> {
-    async fn answer(self, call: &Call, kind: &str, decide: fn(Fields) -> Decision) -> Result<Reply> {
+    async fn answer(
+        self,
+        call: &Call,
+        kind: &str,
+        command: Option<&str>,
+        decide: fn(Fields) -> Decision,
+    ) -> Result<Reply> {
         let (sessions, TurnId { session_id, turn_id }) = (&call.relay.sessions, &self.turn);
         sessions.turn(session_id, turn_id).await?;
-        sessions.get(session_id)?.answer(turn_id, &self.request_id, kind, decide(self.fields))?;
+        sessions.get(session_id)?.answer(turn_id, &self.request_id, kind, command, decide(self.fields))?;
         replies::action(call, session_id, turn_id).await
     }
 }
 
 #[derive(Deserialize, JsonSchema)]
-struct Decided<Choice> {
-    decision: Choice,
+struct PermissionFields {
+    decision: Permission,
+    /// The request's `command`, exactly
+    command: Option<String>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct PlanFields {
+    decision: PlanVerdict,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -327,10 +340,13 @@ enum Permission {
     RejectOnce,
 }
 
-async fn answer_permission(call: Call, answering: Answering<Decided<Permission>>) -> Result<Reply> {
-    let decide =
-        |Decided { decision }| if matches!(decision, Permission::AllowOnce) { Decision::Yes } else { Decision::No };
-    answering.answer(&call, "permission", decide).await
+async fn answer_permission(call: Call, answering: Answering<PermissionFields>) -> Result<Reply> {
+    let command = answering.fields.command.clone();
+    let decide = |fields: PermissionFields| match fields.decision {
+        Permission::AllowOnce => Decision::Yes,
+        Permission::RejectOnce => Decision::No,
+    };
+    answering.answer(&call, "permission", command.as_deref(), decide).await
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -340,10 +356,10 @@ enum PlanVerdict {
     Reject,
 }
 
-async fn answer_plan(call: Call, answering: Answering<Decided<PlanVerdict>>) -> Result<Reply> {
+async fn answer_plan(call: Call, answering: Answering<PlanFields>) -> Result<Reply> {
     let decide =
-        |Decided { decision }| if matches!(decision, PlanVerdict::Accept) { Decision::Yes } else { Decision::No };
-    answering.answer(&call, "plan", decide).await
+        |PlanFields { decision }| if matches!(decision, PlanVerdict::Accept) { Decision::Yes } else { Decision::No };
+    answering.answer(&call, "plan", None, decide).await
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -376,5 +392,5 @@ async fn answer_question(call: Call, answering: Answering<QuestionFields>) -> Re
         QuestionOutcome::Skipped => Decision::Skipped,
         QuestionOutcome::Cancelled => Decision::Cancelled,
     };
-    answering.answer(&call, "question", decide).await
+    answering.answer(&call, "question", None, decide).await
 }

@@ -86,7 +86,7 @@ impl Tool {
         self.definition.clone()
     }
 
-    pub async fn call(&self, call: Call, arguments: JsonObject) -> Result<Reply> {
+    pub async fn call(&self, call: Call, mut arguments: JsonObject) -> Result<Reply> {
         // A misspelt `allowed_files` must not pass for no limit at all. Serde cannot check this through `flatten`.
         let properties = self.definition.input_schema.get("properties").and_then(Value::as_object);
         let known = || properties.into_iter().flat_map(JsonObject::keys);
@@ -96,7 +96,41 @@ impl Tool {
                 Code::InvalidArgs.because(format!("{} has no argument `{unknown}`. It has: {known}.", self.name()))
             );
         }
+        decode_strings(&mut arguments, &self.definition.input_schema);
         (self.handler)(call, arguments).await
+    }
+}
+
+/// Hosts' models send lists, numbers and booleans as JSON inside a string, and one path where a list belongs.
+fn decode_strings(fields: &mut JsonObject, schema: &JsonObject) {
+    for (name, value) in fields {
+        if let Some(schema) = schema.get("properties").and_then(|properties| properties.get(name)) {
+            decode_string(value, schema);
+        }
+    }
+}
+
+fn decode_string(value: &mut Value, schema: &Value) {
+    if let (Some(text), Some(wanted)) = (value.as_str(), schema["type"].as_str()) {
+        let decoded = match (wanted, serde_json::from_str(text)) {
+            ("boolean", _) => text.trim().to_lowercase().parse().ok().map(Value::Bool),
+            ("number" | "integer", Ok(number @ Value::Number(_))) => Some(number),
+            ("object", Ok(object @ Value::Object(_))) => Some(object),
+            ("array", Ok(list @ Value::Array(_))) => Some(list),
+            // A list that is not valid JSON must not pass for one odd path or command.
+            ("array", _) if !text.trim_start().starts_with("[\"") && !text.trim_start().starts_with("['") => {
+                Some(vec![text].into())
+            }
+            _ => None,
+        };
+        if let Some(decoded) = decoded {
+            *value = decoded;
+        }
+    }
+    match (value, schema.as_object()) {
+        (Value::Array(items), _) => items.iter_mut().for_each(|item| decode_string(item, &schema["items"])),
+        (Value::Object(fields), Some(schema)) => decode_strings(fields, schema),
+        _ => {}
     }
 }
 
@@ -122,7 +156,7 @@ fn schema<Args: JsonSchema>() -> JsonObject {
 
 impl Call {
     /// Waits for these turns, but never past `--max-wait`, and tells the host how they are doing.
-    /// `false` if the host has cancelled the call.
+    /// Returns `false` if the host has cancelled the call, or has gone.
     pub async fn wait_for(&self, ids: &[&str], max_wait: Duration) -> bool {
         let delegated = &self.relay.delegated;
         let waits = ids
@@ -131,6 +165,7 @@ impl Call {
         tokio::select! {
             biased;
             () = self.host.ct.cancelled() => false,
+            () = self.relay.runs.closing() => false,
             _ = futures_util::future::join_all(waits) => true,
             () = self.report_progress(ids) => true,
         }
@@ -141,8 +176,10 @@ impl Call {
         let (began, mut ticks) = (Instant::now(), interval(PROGRESS_EVERY));
         loop {
             ticks.tick().await;
-            let doing =
-                ids.iter().filter_map(|id| Some(format!("{id}: {}", self.relay.delegated.progress(id)?.last_action)));
+            let mut doing = Vec::new();
+            for id in ids {
+                doing.push(format!("{id}: {}", self.relay.delegated.progress(id).await.last_action));
+            }
             let progress = ProgressNotificationParam::new(token.clone(), began.elapsed().as_secs_f64())
                 .with_message(text::join(doing, "; "));
             self.host.peer.notify_progress(progress).await.ok();

@@ -11,10 +11,11 @@ use uuid::Uuid;
 use super::slots::{Slot, Ticket};
 use super::{Runs, shutting_down};
 use crate::model::Model;
-use crate::store::{Kind, Level, Part, Run, RunEvent, Status, Transaction};
+use crate::store::{Details, Kind, Level, Part, Run, RunEvent, Status, Transaction, UnfinishedRun};
 use crate::types::backend::Backend;
 use crate::types::event::Outcome;
-use crate::types::failure::{Failure, Result};
+use crate::types::failure::{Code, Failure, Result};
+use crate::types::item::Item;
 use crate::util::{clock, text};
 
 const MAX_TITLE_BYTES: usize = 140;
@@ -34,6 +35,15 @@ impl Stop {
 
     pub async fn requested(&self) -> Failure {
         self.0.wait().await.clone()
+    }
+
+    /// Gives the work up as soon as a stop is requested.
+    pub async fn unless_requested<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T> {
+        tokio::select! {
+            biased;
+            why = self.requested() => Err(why),
+            result = work => result,
+        }
     }
 }
 
@@ -55,6 +65,8 @@ pub struct LiveRun<D> {
     pub stop: Stop,
     /// The model has written or done something.
     pub has_produced: bool,
+    /// The run has changed in a way that its watchers should see, although no note says so.
+    pub has_news: bool,
     pub(super) runs: Arc<Runs>,
     ticket: Option<Ticket>,
     /// The start of the prompt, if text is kept.
@@ -73,6 +85,14 @@ impl Runs {
             return Err(shutting_down());
         }
         self.slots.ticket(backend)
+    }
+
+    /// Refuses `count` more delegated runs, if they could not even wait for a slot.
+    pub async fn check_room_for_delegated(&self, count: usize) -> Result<()> {
+        if self.closing.is_cancelled() {
+            return Err(shutting_down());
+        }
+        self.slots.check_room_for_delegated(&self.store, count).await
     }
 
     pub fn begin<D: Serialize>(self: &Arc<Self>, ticket: Ticket, new: NewRun<D>) -> LiveRun<D> {
@@ -98,14 +118,37 @@ impl Runs {
             params: new.model.params.clone(),
             details: new.details,
         };
-        let mut transaction = Transaction::default();
-        transaction.insert_run(&run, self.owner.id());
+        let mut live = self.track(run, ticket, prompt);
+        live.transaction.insert_run(&live.run, self.owner.id());
+        live
+    }
+
+    /// Makes a delegated run of `owner` ours. Returns `None` if it has ended, or another process was first.
+    pub async fn take_over<D>(
+        self: &Arc<Self>,
+        id: &str,
+        owner: &str,
+        convert: impl FnOnce(Details) -> Option<D>,
+    ) -> Result<Option<LiveRun<D>>> {
+        let run = self.store.existing_run(id).await?.run.convert_details(convert);
+        let asked: Option<Item> = self.store.part(id, Part::Input).await?.pop();
+        let prompt = asked.map(|item| self.beginning(&item.text())).unwrap_or_default();
+        let Some(run) = run.filter(|run| !self.live.lock().contains_key(&run.id)) else { return Ok(None) };
+        // It is tracked first, or our own sweep could find it unattended.
+        let mut live = self.track(run, Ticket::Delegated, Some(prompt));
+        live.is_inserted = true;
+        self.store.commit_eventually(Transaction::default().hand_over_run(id, owner, self.owner.id())).await?;
+        let is_ours = |run: &UnfinishedRun| run.id == id && run.owner == self.owner.id();
+        Ok(self.store.unfinished_runs().await?.iter().any(is_ours).then_some(live))
+    }
+
+    fn track<D>(self: &Arc<Self>, run: Run<D>, ticket: Ticket, prompt: Option<String>) -> LiveRun<D> {
         let stop = Stop::default();
         self.live.lock().insert(run.id.clone(), stop.clone());
-
         LiveRun {
             run,
-            transaction,
+            transaction: Transaction::default(),
+            has_news: false,
             stop,
             has_produced: false,
             runs: self.clone(),
@@ -133,13 +176,16 @@ impl<D: Serialize> LiveRun<D> {
         if let Ticket::Admitted(slot) = ticket {
             return Ok(slot);
         }
-        self.note(Level::Info, "queued", "waiting for a run slot");
-        self.save().await?;
+        let runs = self.runs.clone();
+        if !matches!(ticket, Ticket::Delegated) || !runs.slots.is_turn_of(&runs.store, &self.run.id).await? {
+            self.note(Level::Info, "queued", "waiting for a run slot");
+            self.save().await?;
+        }
         let slot = tokio::select! {
             biased;
             why = self.stop.requested() => return Err(why),
             why = abandoned => return Err(why),
-            slot = ticket.slot() => slot?,
+            slot = runs.slots.wait(ticket, &runs.store, &self.run.id) => slot?,
         };
         self.run.status = Status::Running;
         self.run.admitted_at = Some(clock::now());
@@ -186,25 +232,41 @@ impl<D: Serialize> LiveRun<D> {
         }
     }
 
+    /// A client waits for a response, so that fails if the database does. Delegated work is written late instead.
     pub async fn save(&mut self) -> Result<()> {
+        let can_wait = self.run.kind.is_delegated() && self.is_inserted;
+        self.gather();
+        let transaction = std::mem::take(&mut self.transaction);
+        if can_wait {
+            self.runs.store.commit_eventually(&transaction).await
+        } else {
+            self.runs.store.commit(transaction).await
+        }
+    }
+
+    /// Lets others follow a run that takes a while. If the database is busy, the next save makes up for it.
+    pub(super) async fn save_progress(&mut self) {
+        if self.notes.is_empty() && !self.has_news {
+            return;
+        }
+        let mut transaction = self.transaction.clone();
+        if let (false, Some(prompt)) = (self.is_searchable, &self.prompt) {
+            transaction.make_searchable(&self.run.id, prompt, "");
+        }
+        transaction.update_run(&self.run).add_events(self.notes.clone());
+        if self.runs.store.commit_if_free(&transaction).await.is_ok() {
+            self.transaction = Transaction::default();
+            self.notes.clear();
+            self.has_news = false;
+            self.is_searchable = true;
+        }
+    }
+
+    fn gather(&mut self) {
         if std::mem::replace(&mut self.is_inserted, true) || self.run.ended_at.is_some() {
             self.transaction.update_run(&self.run);
         }
         self.transaction.add_events(std::mem::take(&mut self.notes));
-        self.runs.store.commit(std::mem::take(&mut self.transaction)).await
-    }
-
-    /// Lets the dashboard follow a run that takes a while. The run goes on even if this fails.
-    pub(super) async fn save_progress(&mut self) {
-        if self.notes.is_empty() {
-            return;
-        }
-        if let (false, Some(prompt)) = (std::mem::replace(&mut self.is_searchable, true), &self.prompt) {
-            self.transaction.make_searchable(&self.run.id, prompt, "");
-        }
-        if let Err(failure) = self.save().await {
-            tracing::warn!(run = %self.run.id, "{failure}");
-        }
     }
 
     /// Returns the outcome to tell the client: a run is completed only once that is on disk.
@@ -213,9 +275,10 @@ impl<D: Serialize> LiveRun<D> {
             Outcome::Completed => (Status::Completed, Level::Info, None),
             Outcome::Incomplete => (Status::Incomplete, Level::Warn, None),
             Outcome::Cancelled(why) => (Status::Cancelled, Level::Warn, Some(why)),
+            Outcome::Failed(why) if why.code == Code::Interrupted => (Status::Interrupted, Level::Error, Some(why)),
             Outcome::Failed(why) => (Status::Failed, Level::Error, Some(why)),
         };
-        let now = clock::now();
+        let now = self.run.ended_at.unwrap_or_else(clock::now);
         (self.run.status, self.run.ended_at, self.run.error) = (status, Some(now), error.cloned());
         let took = format!("{} ms", now - self.run.created_at);
         let message = error.map_or_else(|| format!("after {took}"), |why| format!("{}: {why}", why.code));

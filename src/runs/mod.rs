@@ -22,6 +22,7 @@ pub use driver::{AgentUse, Work, drive};
 pub use live::{LiveRun, NewRun, Stop};
 pub use owner::Owner;
 pub use slots::{Slot, Ticket};
+pub use upkeep::{SWEEP_EVERY, interrupted, report};
 pub use upstream::UpstreamRun;
 
 use crate::config::Settings;
@@ -70,6 +71,10 @@ impl Runs {
     /// Starts a task that [`Self::close`] simply drops.
     pub fn spawn_until_closed(&self, task: impl Future<Output = ()> + Send + 'static) {
         self.tasks.spawn(self.closing.clone().run_until_cancelled_owned(task));
+    }
+
+    pub fn owner_id(&self) -> &str {
+        self.owner.id()
     }
 
     pub async fn closing(&self) {

@@ -24,8 +24,10 @@ impl Attempt {
     }
 
     /// An agent that has been idle fails in more ways than a new one: it loses its sign-in, or its place in the store.
+    ///
+    /// Each of these is Cursor's own word that the run is over. Silence or a broken stream is not among them.
     pub fn blames_reused_agent(&self, code: Code) -> bool {
-        matches!(code, Code::AgentFailed | Code::InvalidCursorApiKey | Code::RunFailed | Code::CursorError)
+        matches!(code, Code::AgentFailed | Code::InvalidCursorApiKey | Code::RunFailed)
     }
 }
 
@@ -41,5 +43,6 @@ mod tests {
         tokio::time::sleep(QUICK_FAILURE).await;
         assert!(!attempt.blames_new_agent(Code::AgentFailed));
         assert!(attempt.blames_reused_agent(Code::AgentFailed));
+        assert!(!attempt.blames_reused_agent(Code::CursorError));
     }
 }

@@ -8,12 +8,12 @@ use tokio::time::sleep;
 
 use super::{Runs, cancelled_by_user};
 use crate::cursor::cloud::AgentState;
-use crate::store::{Level, RunEvent, Status, Transaction};
+use crate::store::{Level, RunEvent, Status, Transaction, UnfinishedRun};
 use crate::types::failure::{Code, Failure, Result};
 use crate::util::clock;
 
-const CANCEL_POLL: Duration = Duration::from_millis(250);
-const SWEEP_EVERY: Duration = Duration::from_secs(5);
+const CANCEL_POLL: Duration = Duration::from_millis(100);
+pub const SWEEP_EVERY: Duration = Duration::from_secs(5);
 const PRUNE_EVERY: Duration = Duration::from_secs(60 * 60);
 
 impl Runs {
@@ -22,12 +22,6 @@ impl Runs {
         report(self.sweep().await);
         let runs = self.clone();
         self.spawn_until_closed(async move {
-            let cancels = async {
-                loop {
-                    sleep(CANCEL_POLL).await;
-                    report(runs.obey_cancels().await);
-                }
-            };
             let sweeps = async {
                 loop {
                     sleep(SWEEP_EVERY).await;
@@ -40,8 +34,26 @@ impl Runs {
                     sleep(PRUNE_EVERY).await;
                 }
             };
-            tokio::join!(cancels, sweeps, prunes);
+            tokio::join!(sweeps, prunes);
         });
+    }
+
+    /// Stops our runs from now on, when another process asks for that.
+    pub fn start_obeying_cancels(self: &Arc<Self>) {
+        let runs = self.clone();
+        self.spawn_until_closed(async move {
+            loop {
+                sleep(CANCEL_POLL).await;
+                report(runs.obey_cancels().await);
+            }
+        });
+    }
+
+    /// Returns the delegated runs whose process has died. The sweep leaves those, as they need their evidence first.
+    pub async fn orphans(&self) -> Result<Vec<UnfinishedRun>> {
+        let mut unfinished = self.store.unfinished_runs().await?;
+        unfinished.retain(|run| run.kind.is_delegated() && self.owner.has_outlived(&run.owner));
+        Ok(unfinished)
     }
 
     pub fn prune_soon(self: &Arc<Self>) {
@@ -71,8 +83,8 @@ impl Runs {
         Ok(())
     }
 
-    /// Ends the runs of dead owners, and takes over their cloud agents.
-    pub async fn sweep(self: &Arc<Self>) -> Result<()> {
+    /// Ends the responses of dead owners, and takes over their cloud agents.
+    async fn sweep(self: &Arc<Self>) -> Result<()> {
         let unfinished = self.store.unfinished_runs().await?;
         let agent_owners = self.store.cloud_agent_owners().await?;
         let mut dead: BTreeSet<String> = unfinished.iter().map(|run| run.owner.clone()).collect();
@@ -81,12 +93,11 @@ impl Runs {
 
         let mut transaction = Transaction::default();
         for run in &unfinished {
-            if dead.contains(&run.owner) {
-                let why = Code::Interrupted.because("The process that owned this run ended before the run did.");
-                abandon(&mut transaction, &run.id, Status::Interrupted, &why);
+            if dead.contains(&run.owner) && !run.kind.is_delegated() {
+                abandon(&mut transaction, run);
             } else if run.owner == self.owner.id() && !self.live.lock().contains_key(&run.id) {
                 let why = Code::StorageFailed.because("The end of this run could not be recorded.");
-                transaction.abandon_run(&run.id, Status::Failed, &why);
+                transaction.abandon_run(&run.id, &run.owner, Status::Failed, &why);
             }
         }
         if !transaction.is_empty() {
@@ -115,13 +126,24 @@ impl Runs {
     }
 }
 
-fn abandon(transaction: &mut Transaction, run_id: &str, status: Status, why: &Failure) {
-    let (at, kind, message) = (clock::now(), status.to_string(), why.message.clone());
-    transaction.abandon_run(run_id, status, why);
-    transaction.add_events(vec![RunEvent { run_id: run_id.to_owned(), at, level: Level::Error, kind, message }]);
+pub fn interrupted() -> Failure {
+    Code::Interrupted.because("The process that owned this run ended before the run did.")
 }
 
-fn report(result: Result<()>) {
+fn abandon(transaction: &mut Transaction, run: &UnfinishedRun) {
+    let (status, why) = (Status::Interrupted, interrupted());
+    transaction.abandon_run(&run.id, &run.owner, status, &why);
+    let (run_id, kind) = (run.id.clone(), status.to_string());
+    transaction.add_events(vec![RunEvent {
+        run_id,
+        at: clock::now(),
+        level: Level::Error,
+        kind,
+        message: why.message,
+    }]);
+}
+
+pub fn report(result: Result<()>) {
     if let Err(failure) = result {
         tracing::warn!("upkeep: {failure}");
     }

@@ -15,7 +15,7 @@ use crate::cursor::{Agent, Prompt, fake};
 use crate::store::{self, Level};
 use crate::types::event::{Event, Usage};
 use crate::types::failure::Result;
-use crate::util::clock;
+use crate::util::{awake, clock};
 
 const EVENT_BUFFER: usize = 256;
 
@@ -141,7 +141,7 @@ impl UpstreamRun {
     /// Cancels the run if it is still going. Returns whether it has stopped within `max_wait`.
     pub async fn stop(&mut self, max_wait: Duration) -> bool {
         self.events.close();
-        let has_stopped = tokio::time::timeout(max_wait, &mut self.task).await.is_ok();
+        let has_stopped = awake::timeout(max_wait, &mut self.task).await.is_some();
         self.task.abort();
         has_stopped
     }

@@ -6,8 +6,16 @@ use crate::types::question::{About, Answer, Choices, Decision};
 use crate::util::text;
 
 impl Session {
-    /// `kind` is the [`About::kind`] that the caller means to answer. A wrong answer leaves the request pending.
-    pub fn answer(&self, turn_id: &str, request_id: &str, kind: &str, decision: Decision) -> Result<()> {
+    /// `kind` is the [`About::kind`] that the caller means to answer, and `command` what it believes it is deciding on.
+    /// A wrong answer leaves the request pending.
+    pub fn answer(
+        &self,
+        turn_id: &str,
+        request_id: &str,
+        kind: &str,
+        command: Option<&str>,
+        decision: Decision,
+    ) -> Result<()> {
         let active = self.active_turn.lock();
         let not_pending = || {
             Code::UnknownRequest
@@ -15,7 +23,7 @@ impl Session {
         };
         let turn = active.as_ref().filter(|turn| turn.id == turn_id).ok_or_else(not_pending)?;
         let question = turn
-            .progress
+            .state
             .borrow()
             .pending
             .iter()
@@ -26,11 +34,18 @@ impl Session {
             return Err(Code::InvalidArgs
                 .because(format!("That request is a {0}. Answer it with cursor_answer_{0}.", question.about.kind())));
         }
+        if let (About::Permission { command: asked, .. }, Some(given), Decision::Yes) =
+            (&question.about, command, &decision)
+            && asked.trim() != given.trim()
+        {
+            let message = format!("That request is for another command, so nothing was allowed: {asked}");
+            return Err(Code::InvalidArgs.because(message).at("command"));
+        }
         if let (About::Choices(asked), Decision::Chosen(given)) = (&question.about, &decision) {
             check_choices(asked, given)?;
         }
         turn.answers.try_send(Answer { question_id: question.id, decision }).map_err(|_| not_pending())?;
-        turn.progress.send_modify(|progress| progress.pending.retain(|pending| pending.id != request_id));
+        turn.state.send_modify(|state| state.pending.retain(|pending| pending.id != request_id));
         Ok(())
     }
 }

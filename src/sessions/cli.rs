@@ -4,12 +4,12 @@ use std::time::Duration;
 
 use tokio::time::timeout;
 
-use crate::cursor::acp::{self, Connection, Mode};
-use crate::subagents;
-
 use super::Sessions;
 use super::session::{Held, Session, StartFailure};
+use crate::cursor::acp::{self, Connection, Mode};
+use crate::delegated::project;
 use crate::model::ModelRequest;
+use crate::subagents;
 use crate::types::failure::{Code, Failure, Result};
 
 /// A cold start takes about 10 s, and some hosts give up on a call after 60.
@@ -29,6 +29,7 @@ impl Sessions {
         if let Some(earlier) = held.take() {
             earlier.stop().await;
         }
+        project::refuse_own_hooks(&self.settings, &session.cwd).map_err(|failure| (StartFailure::Spawn, failure))?;
         let state = session.state();
         let options = acp::SpawnOptions {
             settings: &self.settings,

@@ -12,11 +12,10 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use tokio::time::sleep;
 
-use crate::runs::{self, Runs};
-
 use crate::config::Settings;
 use crate::cursor::Cursor;
 use crate::delegated::{DelegatedRuns, project};
+use crate::runs::{self, Runs};
 use crate::store::Store;
 use crate::subagents::{self, Definition};
 use crate::types::failure::{Code, Failure, Result};
@@ -53,6 +52,7 @@ impl Sessions {
     ) -> Self {
         Self { settings, store, cursor, runs, delegated, scratch, sessions: Mutex::default() }
     }
+
     /// A session whose CLI did not start is returned too, as a tombstone that says why.
     pub async fn start(self: &Arc<Self>, new: NewSession) -> Result<Arc<Session>> {
         project::refuse_runaway_delegation()?;
@@ -100,6 +100,7 @@ impl Sessions {
     fn new_session(&self, new: NewSession) -> Result<Session> {
         self.cursor.check_sessions_allowed()?;
         let cwd = project::resolve(&self.settings, &new.cwd)?;
+        project::refuse_own_hooks(&self.settings, &cwd)?;
         let (subagent, _) = subagents::pick(&cwd, new.subagent.as_deref(), "")?;
         refuse_writing_subagent(subagent.as_ref(), new.mode)?;
         if new.plugin_dirs.len() > 32 || !new.plugin_dirs.iter().all(|folder| folder.is_absolute()) {

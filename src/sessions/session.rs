@@ -10,7 +10,7 @@ use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
 use crate::cursor::acp::{Connection, Mode};
-use crate::delegated::Progress;
+use crate::delegated::LiveState;
 use crate::model::{Model, ModelRequest};
 use crate::runs::Stop;
 use crate::subagents::Definition;
@@ -33,7 +33,7 @@ pub struct NewSession {
 pub(super) struct ActiveTurn {
     pub id: String,
     pub stop: Stop,
-    pub progress: watch::Sender<Progress>,
+    pub state: watch::Sender<LiveState>,
     pub answers: mpsc::Sender<Answer>,
 }
 

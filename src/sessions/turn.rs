@@ -4,19 +4,20 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::sync::{Mutex, mpsc};
-use tokio::time::Instant;
 
 use super::session::{ActiveTurn, Held, Session};
 use super::{Sessions, cli};
 use crate::cursor::acp::Connection;
-use crate::delegated::{Record, Watcher};
+use crate::delegated::{Record, Watcher, project};
 use crate::model::ModelRequest;
-use crate::runs::{self, AgentUse, LiveRun, NewRun, Slot, UpstreamRun, Work};
-use crate::store::{Kind, Level, SessionDetails, Status};
+use crate::runs::{self, AgentUse, LiveRun, NewRun, Slot, Ticket, UpstreamRun, Work};
+use crate::store::{Kind, Level, Part, SessionDetails, Status};
 use crate::types::backend::Backend;
 use crate::types::event::{Event, Outcome, Usage};
 use crate::types::failure::{Code, Failure, Result};
+use crate::types::item::{Item, Role};
 use crate::types::question::Answer;
+use crate::util::awake::Timer;
 use crate::workspace::bounds::Bounds;
 
 const MAX_PROMPT_BYTES: usize = 64_000;
@@ -33,7 +34,7 @@ struct Turn {
     prompt: String,
     /// This moves to that task.
     answers: Option<mpsc::Receiver<Answer>>,
-    deadline: Instant,
+    time_limit: Timer,
 }
 
 pub fn check_prompt(prompt: &str) -> Result<()> {
@@ -50,6 +51,9 @@ impl Sessions {
     pub async fn send_prompt(&self, session: &Arc<Session>, prompt: String, change: ModelRequest) -> Result<String> {
         check_prompt(&prompt)?;
         let mut held = session.hold()?;
+        // An earlier turn, or a `git pull`, may have brought some.
+        project::refuse_own_hooks(&self.settings, &session.cwd)?;
+        self.runs.check_room_for_delegated(1).await?;
         let state = session.state();
         let has_change = change.spec.is_some() || !change.params.is_empty();
         if let Some(connection) = held.as_mut().filter(|_| has_change || state.model.is_none()) {
@@ -68,16 +72,17 @@ impl Sessions {
             prompt: Some(&prompt),
             details: SessionDetails { cwd: session.cwd.to_string_lossy().into_owned(), pending: Vec::new() },
         };
-        let mut live = self.runs.begin(self.runs.ticket(Backend::Acp)?, new);
+        let mut live = self.runs.begin(Ticket::Delegated, new);
+        live.keep(Part::Input, &[Item::said(Role::User, &prompt)]);
         let bounds = if state.mode.may_write() { Bounds::Open } else { Bounds::NoWrites };
-        let watcher = Watcher::new(&self.delegated, &mut live, &session.cwd, &prompt, bounds, MAX_ANSWER_BYTES);
+        let watcher = Watcher::new(&self.delegated, &live.run.id, &session.cwd, bounds, MAX_ANSWER_BYTES);
         live.note(Level::Info, "mode", state.mode.to_string());
         live.save().await?;
 
         let id = live.run.id.clone();
         let (answers, answer_receiver) = mpsc::channel(16);
         *session.active_turn.lock() =
-            Some(ActiveTurn { id: id.clone(), stop: live.stop.clone(), progress: watcher.progress.clone(), answers });
+            Some(ActiveTurn { id: id.clone(), stop: live.stop.clone(), state: watcher.state.clone(), answers });
         // The CLI has no system prompt.
         let role = session.subagent.as_ref().filter(|_| !state.has_history);
         let turn = Turn {
@@ -86,7 +91,7 @@ impl Sessions {
             watcher,
             prompt: role.map(|subagent| format!("{}\n\n", subagent.prompt)).unwrap_or_default() + &prompt,
             answers: Some(answer_receiver),
-            deadline: Instant::now() + TURN_TIMEOUT,
+            time_limit: Timer::new(TURN_TIMEOUT),
         };
         self.runs.spawn(turn.run(live));
         Ok(id)
@@ -107,7 +112,7 @@ impl Sessions {
 
 impl Turn {
     async fn run(mut self, mut live: Live) {
-        let mut outcome = runs::drive(&mut live, &mut self).await;
+        let outcome = runs::drive(&mut live, &mut self).await;
         let mut held = self.held.lock().await;
         // A process that cannot be trusted to have stopped must not go on changing files.
         if let Some(Err(failure)) = held.as_mut().map(Connection::tidy) {
@@ -117,9 +122,9 @@ impl Turn {
             }
         }
         drop(held);
-        let (evidence, _) = self.watcher.collect_changes(&mut live, &mut outcome).await;
+        let findings = self.watcher.findings().await;
         live.run.details.pending.clear();
-        self.watcher.finish(live, outcome, &evidence).await;
+        self.watcher.finish(live, outcome, findings).await;
 
         // The session is free before anyone hears that the turn has ended.
         let ended = self.session.active_turn.lock().take();
@@ -136,11 +141,13 @@ impl Work for Turn {
         let mut held = self.held.clone().lock_owned().await;
         let connection = held.as_mut().filter(|_| !self.session.closing.is_cancelled()).ok_or_else(closed)?;
         let answers = self.answers.take().ok_or_else(closed)?;
+        live.save().await?;
         self.watcher.take_snapshot(&live.stop).await?;
+        self.watcher.follow_processes(connection.process_tag());
         // The model can leave `plan` by itself, and nothing says so.
         cli::promptly(connection.set_mode(self.session.state().mode)).await?;
         self.session.update(|state| state.has_history = true);
-        self.deadline = Instant::now() + TURN_TIMEOUT;
+        self.time_limit = Timer::new(TURN_TIMEOUT);
         let prompt = std::mem::take(&mut self.prompt);
         Ok(live.spawn_unmetered(async move |channels| {
             if let Some(connection) = held.as_mut() {
@@ -157,8 +164,8 @@ impl Work for Turn {
         None
     }
 
-    async fn release(&mut self, live: &mut Live, upstream: UpstreamRun, _: &Outcome) {
-        self.watcher.stop(live, upstream).await;
+    async fn release(&mut self, live: &mut Live, upstream: UpstreamRun, outcome: &Outcome) {
+        self.watcher.stop(live, upstream, outcome).await;
     }
 
     fn agent_use(&self) -> AgentUse {
@@ -166,7 +173,7 @@ impl Work for Turn {
     }
 
     async fn abandoned(&mut self) -> Failure {
-        tokio::time::sleep_until(self.deadline).await;
+        self.time_limit.elapsed().await;
         Code::TimedOut.because("The turn took more than an hour, so it was stopped.")
     }
 

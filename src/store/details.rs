@@ -21,6 +21,11 @@ pub enum Kind {
 }
 
 impl Kind {
+    /// Whether it works on the user's files.
+    pub fn is_delegated(self) -> bool {
+        self != Self::Response
+    }
+
     pub fn id_prefix(self) -> &'static str {
         match self {
             Self::Response => "resp",
@@ -67,9 +72,23 @@ pub struct JobDetails {
     /// The job may write to these paths, which are relative to `cwd`. A read-only job has none.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub scope: Option<Vec<String>>,
-    /// A check failed or was not run.
+    /// A check failed or was not run, or a file outside the scope changed during a command.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub needs_review: bool,
+    /// This is there only while the job runs.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub progress: Option<Progress>,
+}
+
+/// How far a delegated run has come.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Progress {
+    /// This is the end of what the agent has said.
+    pub excerpt: String,
+    pub answer_bytes: usize,
+    pub last_action: String,
+    pub actions: usize,
 }
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
@@ -103,6 +122,15 @@ impl Details {
         match self {
             Self::Response(_) => None,
             Self::Job(JobDetails { cwd, .. }) | Self::Session(SessionDetails { cwd, .. }) => Some(cwd),
+        }
+    }
+
+    /// Drops what holds only while the run goes on.
+    pub fn clear_progress(&mut self) {
+        match self {
+            Self::Response(_) => {}
+            Self::Job(job) => job.progress = None,
+            Self::Session(session) => session.pending.clear(),
         }
     }
 

@@ -15,6 +15,10 @@ pub enum Part {
     Output,
     /// What a delegated turn did to the user's files.
     Evidence,
+    /// A job's process reads here what it is to do.
+    Plan,
+    /// This lists the paths that `undo` has reverted.
+    Undone,
 }
 
 type Digest = [u8; 16];
@@ -26,7 +30,12 @@ fn digest(bytes: &[u8]) -> Digest {
 }
 
 impl Transaction {
-    /// Each part of a run is written once.
+    pub fn remove_part(&mut self, run_id: &str, part: Part) -> &mut Self {
+        self.sql("DELETE FROM run_parts WHERE run_seq = (SELECT seq FROM runs WHERE id = ?) AND part = ?;");
+        self.bind(run_id).bind(part)
+    }
+
+    /// The run must not have this part yet.
     pub fn add_part(&mut self, run_id: &str, part: Part, documents: Vec<String>) -> &mut Self {
         let digests: Vec<Digest> = documents.iter().map(|body| digest(body.as_bytes())).collect();
         let mut last_link: Option<Digest> = None;

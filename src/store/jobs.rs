@@ -1,9 +1,6 @@
 //! What delegated work keeps besides its runs: agents to go back to, and the originals of changed files.
 
-use sqlx::types::Json;
-use strum::IntoEnumIterator;
-
-use super::{Run, Status, Store, Transaction};
+use super::{Run, Store, Transaction};
 use crate::types::backend::Backend;
 use crate::types::failure::Result;
 use crate::util::clock::{self, Millis};
@@ -67,36 +64,34 @@ impl Store {
         Ok(query.bind(backend).bind(workspace).bind(profile).fetch_optional(&self.readers).await?)
     }
 
-    /// The jobs that have not ended, or ended after `moment`. No job lasts anywhere near a week.
-    pub async fn jobs_going_after(&self, moment: Millis) -> Result<Vec<Run>> {
-        let sql = "
-            SELECT * FROM runs INDEXED BY runs_by_facets
-            WHERE status IN (SELECT value FROM json_each(?1)) AND kind = 'worker' AND model IN used_models
-              AND seq >= (SELECT seq FROM runs WHERE created_at >= ?2 - ?3 ORDER BY created_at LIMIT 1)
-              AND (ended_at IS NULL OR ended_at > ?2)";
-        let query =
-            sqlx::query_as(sql).bind(Json(Status::iter().collect::<Vec<_>>())).bind(moment).bind(7 * clock::DAY);
-        Ok(query.fetch_all(&self.readers).await?)
+    pub async fn unfinished_jobs(&self) -> Result<Vec<Run>> {
+        let sql = "SELECT * FROM runs WHERE status IN ('queued', 'running', 'waiting') AND kind = 'worker'";
+        Ok(sqlx::query_as(sql).fetch_all(&self.readers).await?)
     }
 
-    /// The job's agent, unless that has had another job since.
-    pub async fn agent_left_by(&self, job_id: &str) -> Result<Option<WorkerAgent>> {
-        Ok(sqlx::query_as("SELECT * FROM agents WHERE latest_job = ?")
-            .bind(job_id)
-            .fetch_optional(&self.readers)
-            .await?)
+    /// Returns the agent that did this job, unless it has been released or retired.
+    pub async fn agent_of(&self, job_id: &str) -> Result<Option<WorkerAgent>> {
+        let sql = "
+            SELECT * FROM agents WHERE profile <> ''
+            AND id IN (SELECT agent_id FROM upstream_runs WHERE run_seq = (SELECT seq FROM runs WHERE id = ?))";
+        Ok(sqlx::query_as(sql).bind(job_id).fetch_optional(&self.readers).await?)
     }
 
     /// Forgets the worker agents that have had no job since `cutoff`, and returns them for removal.
     pub async fn retire_agents(&self, cutoff: Millis) -> Result<Vec<WorkerAgent>> {
+        // Nearly always there is none, and a read does not have to wait for other writers.
+        let count = sqlx::query_scalar("SELECT count(*) FROM agents WHERE workspace IS NOT NULL AND created_at < ?");
+        let idle: i64 = count.bind(cutoff).fetch_one(&self.readers).await?;
+        if idle == 0 {
+            return Ok(Vec::new());
+        }
         let query = sqlx::query_as("DELETE FROM agents WHERE workspace IS NOT NULL AND created_at < ? RETURNING *");
         Ok(query.bind(cutoff).fetch_all(&mut *self.writer.lock().await).await?)
     }
 
-    pub async fn original(&self, run_id: &str, digest: &[u8]) -> Result<Option<Vec<u8>>> {
-        let query = sqlx::query_scalar(
-            "SELECT content FROM originals WHERE run_seq = (SELECT seq FROM runs WHERE id = ?) AND digest = ?",
-        );
-        Ok(query.bind(run_id).bind(digest).fetch_optional(&self.readers).await?)
+    /// Returns digests with their contents.
+    pub async fn originals(&self, run_id: &str) -> Result<Vec<(Vec<u8>, Vec<u8>)>> {
+        let sql = "SELECT digest, content FROM originals WHERE run_seq = (SELECT seq FROM runs WHERE id = ?)";
+        Ok(sqlx::query_as(sql).bind(run_id).fetch_all(&self.readers).await?)
     }
 }

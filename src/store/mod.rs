@@ -24,13 +24,13 @@ use sqlx::{ConnectOptions, SqliteConnection, SqlitePool};
 use tokio::sync::Mutex;
 
 pub use agents::Agent;
-pub use details::{Continuation, Details, JobDetails, Kind, ResponseDetails, SessionDetails};
+pub use details::{Continuation, Details, JobDetails, Kind, Progress, ResponseDetails, SessionDetails};
 pub use documents::Part;
 pub use events::{EventFilter, Level, RunEvent};
 pub use jobs::WorkerAgent;
 pub use listing::RunFilter;
 pub use preferences::Preferences;
-pub use runs::{RecordedRun, Run, Status};
+pub use runs::{RecordedRun, Run, Status, UnfinishedRun};
 pub use totals::{Totals, UsageReport};
 pub use transaction::Transaction;
 

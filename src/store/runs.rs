@@ -1,5 +1,7 @@
 //! Runs: what a user sees of one HTTP response or one delegated turn.
 
+use std::time::Instant;
+
 use serde::{Deserialize, Serialize};
 use sqlx::sqlite::SqliteRow;
 use sqlx::types::Json;
@@ -107,6 +109,27 @@ impl<D> Run<D> {
         self.ended_at.unwrap_or_else(clock::now) - self.created_at
     }
 
+    /// Returns `None` if the details are of another kind than `convert` takes.
+    pub fn convert_details<E>(self, convert: impl FnOnce(D) -> Option<E>) -> Option<Run<E>> {
+        Some(Run {
+            id: self.id,
+            kind: self.kind,
+            backend: self.backend,
+            model: self.model,
+            status: self.status,
+            conversation: self.conversation,
+            title: self.title,
+            created_at: self.created_at,
+            admitted_at: self.admitted_at,
+            started_at: self.started_at,
+            first_token_at: self.first_token_at,
+            ended_at: self.ended_at,
+            error: self.error,
+            params: self.params,
+            details: convert(self.details)?,
+        })
+    }
+
     /// The model with its parameters.
     pub fn variant(&self) -> Model {
         Model { id: self.model.clone(), params: self.params.clone() }
@@ -163,10 +186,20 @@ impl Transaction {
         self.bind(run.error.as_ref().map(Json)).bind(run.details_column()).bind(&run.id)
     }
 
-    /// Ends a run that nobody is driving any more. One that has ended meanwhile stays as it is.
-    pub fn abandon_run(&mut self, id: &str, status: Status, why: &Failure) -> &mut Self {
-        self.sql("UPDATE runs SET status = ?, error = ?, ended_at = ? WHERE id = ? AND ended_at IS NULL;");
-        self.bind(status).bind(Json(why)).bind(clock::now()).bind(id)
+    /// Ends a run that `owner` is not driving any more. One that has ended or changed hands meanwhile stays as it is.
+    pub fn abandon_run(&mut self, id: &str, owner: &str, status: Status, why: &Failure) -> &mut Self {
+        self.sql(
+            "UPDATE runs SET status = ?, error = ?, ended_at = ? WHERE id = ? AND owner = ? AND ended_at IS NULL;",
+        );
+        self.bind(status).bind(Json(why)).bind(clock::now()).bind(id).bind(owner)
+    }
+
+    /// Of several processes that try, one becomes the owner.
+    pub fn hand_over_run(&mut self, id: &str, from: &str, to: &str) -> &mut Self {
+        self.sql("UPDATE runs SET owner = ? WHERE id = ? AND owner = ? AND ended_at IS NULL;")
+            .bind(to)
+            .bind(id)
+            .bind(from)
     }
 
     pub fn request_cancel(&mut self, id: &str) -> &mut Self {
@@ -177,6 +210,7 @@ impl Transaction {
 #[derive(sqlx::FromRow)]
 pub struct UnfinishedRun {
     pub id: String,
+    pub kind: Kind,
     pub status: Status,
     pub owner: String,
     pub cancel_requested: bool,
@@ -192,9 +226,10 @@ impl Store {
         self.run(id).await?.ok_or_else(|| Code::NotFound.because(format!("There is no run `{id}`.")))
     }
 
+    /// Returns the oldest first.
     pub async fn unfinished_runs(&self) -> Result<Vec<UnfinishedRun>> {
-        let sql =
-            "SELECT id, status, owner, cancel_requested FROM runs WHERE status IN ('queued', 'running', 'waiting')";
+        let sql = "SELECT id, kind, status, owner, cancel_requested FROM runs INDEXED BY runs_by_facets
+                   WHERE status IN ('queued', 'running', 'waiting') ORDER BY seq";
         Ok(sqlx::query_as(sql).fetch_all(&self.readers).await?)
     }
 
@@ -205,17 +240,20 @@ impl Store {
         self.empty_journal().await
     }
 
-    /// Removes the ended runs from before `cutoff`, a few at a time so that requests get their turn.
+    /// Removes the ended runs from before `cutoff`, a few at a time so that other writers get their turn.
     pub async fn prune(&self, cutoff: Millis) -> Result<u64> {
         let sql = "DELETE FROM runs WHERE seq IN
-                   (SELECT seq FROM runs WHERE created_at < ? AND ended_at IS NOT NULL ORDER BY created_at LIMIT 50)";
+                   (SELECT seq FROM runs WHERE created_at < ? AND ended_at IS NOT NULL ORDER BY created_at LIMIT 20)";
         let mut pruned = 0;
         loop {
+            let began = Instant::now();
             let removed = sqlx::query(sql).bind(cutoff).execute(&mut *self.writer.lock().await).await?.rows_affected();
             if removed == 0 {
                 return if pruned == 0 { Ok(0) } else { self.empty_journal().await.map(|()| pruned) };
             }
             pruned += removed;
+            // Another process only polls for the lock, and would never find it free.
+            tokio::time::sleep(began.elapsed()).await;
         }
     }
 

@@ -1,6 +1,8 @@
-//! Subagents: named sets of instructions in Markdown files, as Cursor, Claude Code and Codex users keep them.
+//! Subagents: named sets of instructions in files, as Cursor, Claude Code and Codex users keep them.
 
+mod codex;
 mod definition;
+mod markdown;
 
 use std::collections::BTreeMap;
 use std::io::ErrorKind;
@@ -13,11 +15,12 @@ pub use definition::Definition;
 use crate::config::Home;
 use crate::model::{Catalogue, ModelRequest};
 use crate::types::failure::{Code, Result};
-use crate::util::{files, text};
+use crate::util::text;
 
 /// The first that has a name wins, and the project's all come before the user's.
 const FOLDERS: [&str; 3] = [".cursor", ".claude", ".codex"];
-const EXTENSIONS: [&str; 3] = ["md", "mdc", "markdown"];
+const MARKDOWN_EXTENSIONS: [&str; 3] = ["md", "mdc", "markdown"];
+const MAX_FILES_PER_FOLDER: usize = 10_000;
 const MAX_FOLDER_DEPTH: usize = 10;
 const MAX_FILE_BYTES: u64 = 256 * 1024;
 const UNREADABLE_FOLDER: &str = "(unreadable-folder)";
@@ -40,11 +43,14 @@ pub fn discover(project: Option<&Path>) -> Vec<Subagent> {
     let files = bases
         .flat_map(|base| FOLDERS.map(|folder| base.join(folder).join("agents")))
         .flat_map(|folder| files_in(&folder));
-    let from_files = files.map(|file| (read(&file), file.display().to_string()));
-    let built_in = BUILT_IN.map(|(name, text)| (Definition::parse(name, text), "built in".to_owned()));
+    let (files, others): (Vec<_>, Vec<_>) =
+        files.partition(|file| parser_for(file).is_some() || file.ends_with(UNREADABLE_FOLDER));
+    let from_files = files.into_iter().map(|file| (read(&file), file.display().to_string()));
+    let skipped = others.into_iter().map(|file| (skipped(&file), file.display().to_string()));
+    let built_in = BUILT_IN.map(|(name, text)| (markdown::parse(name, text), "built in".to_owned()));
 
     let mut by_name = BTreeMap::<String, Subagent>::new();
-    for (definition, source) in from_files.chain(built_in) {
+    for (definition, source) in from_files.chain(built_in).chain(skipped) {
         match by_name.get_mut(&definition.name) {
             Some(winner) => winner.shadows.push(source),
             None => {
@@ -95,29 +101,45 @@ pub fn model_request(
     catalogue: &Catalogue,
 ) -> Result<(ModelRequest, Option<String>)> {
     let own = ModelRequest::named(subagent.and_then(|subagent| subagent.model.as_deref()))?;
-    Ok(match own.spec.as_ref().map(|spec| (&spec.id, catalogue.find(&spec.id))) {
+    let (request, note) = match own.spec.as_ref().map(|spec| (&spec.id, catalogue.find(&spec.id))) {
         None => (call, None),
         Some((id, Err(_))) => {
             (call, Some(format!("Cursor has no model `{id}`, which the subagent names, so it inherited one.")))
         }
         Some((_, Ok(_))) => (own, None),
-    })
+    };
+    let effort = subagent.and_then(|subagent| subagent.effort.as_ref()?.parse().ok());
+    Ok((ModelRequest { effort: request.effort.or(effort), ..request }, note))
 }
 
 fn files_in(folder: &Path) -> Vec<PathBuf> {
     let mut walk = ignore::WalkBuilder::new(folder);
-    walk.standard_filters(false).hidden(true).max_depth(Some(MAX_FOLDER_DEPTH)).sort_by_file_path(Ord::cmp);
-    let is_definition = |path: &PathBuf| {
-        path.extension().is_some_and(|given| EXTENSIONS.iter().any(|known| given.eq_ignore_ascii_case(known)))
-    };
+    walk.standard_filters(false).hidden(true).follow_links(true).max_depth(Some(MAX_FOLDER_DEPTH));
     let path_of = |entry: Result<ignore::DirEntry, ignore::Error>| match entry {
-        Ok(entry) => Some(entry.into_path()).filter(|path| is_definition(path) && !path.is_dir()),
-        Err(error) => error
-            .io_error()
-            .filter(|error| error.kind() == ErrorKind::PermissionDenied)
-            .map(|_| folder.join(UNREADABLE_FOLDER)),
+        Ok(entry) => Some(entry.into_path()).filter(|path| !path.is_dir()),
+        Err(error) if error.io_error().is_some_and(|error| error.kind() == ErrorKind::PermissionDenied) => {
+            Some(folder.join(UNREADABLE_FOLDER))
+        }
+        // This is a link that leads nowhere.
+        Err(ignore::Error::WithPath { path, .. }) => Some(path).filter(|path| path.is_symlink()),
+        Err(_) => None,
     };
-    walk.build().filter_map(path_of).collect()
+    walk.sort_by_file_path(Ord::cmp).build().take(MAX_FILES_PER_FOLDER).filter_map(path_of).collect()
+}
+
+fn parser_for(file: &Path) -> Option<fn(&str, &str) -> Definition> {
+    let extension = file.extension()?.to_str()?.to_lowercase();
+    match extension.as_str() {
+        "toml" => Some(codex::parse),
+        _ if MARKDOWN_EXTENSIONS.contains(&extension.as_str()) => Some(markdown::parse),
+        _ => None,
+    }
+}
+
+/// It is listed under its whole name, so that it hides no definition.
+fn skipped(file: &Path) -> Definition {
+    let name = file.file_name().unwrap_or_default().to_string_lossy();
+    Definition::broken(&name, "it was skipped, as it is not a .md, .mdc, .markdown or .toml file.".to_owned())
 }
 
 fn read(file: &Path) -> Definition {
@@ -125,8 +147,14 @@ fn read(file: &Path) -> Definition {
     if !file.metadata().is_ok_and(|metadata| metadata.is_file() && metadata.len() <= MAX_FILE_BYTES) {
         return Definition::broken(&stem, "it is not a readable, ordinary file of at most 256 KB.".to_owned());
     }
-    match files::read_text(file) {
-        Ok(text) => Definition::parse(&stem, &text.unwrap_or_default()),
-        Err(error) => Definition::broken(&stem, format!("it cannot be read ({error}).")),
+    let bytes = match std::fs::read(file) {
+        Ok(bytes) => bytes,
+        Err(error) => return Definition::broken(&stem, format!("it cannot be read ({error}).")),
+    };
+    let (text, _, has_errors) = encoding_rs::UTF_8.decode(&bytes);
+    let mut definition = parser_for(file).unwrap_or(markdown::parse)(&stem, &text);
+    if has_errors {
+        definition.warnings.push("It is not UTF-8, so some characters are lost. Save it as UTF-8.".to_owned());
     }
+    definition
 }

@@ -1,27 +1,24 @@
-//! Child processes that never outlive us, not even when we are killed.
+//! Child processes that never outlive us, not even when we are killed, and the one kind that does: a job's.
 //!
 //! Each child gets a [`guard`]: a second copy of this program that waits for its standard input to
 //! close. That happens when we let go of the child, and also when we die.
 
+mod environment;
 pub mod guard;
+mod tree;
 
-use std::collections::HashSet;
-use std::ffi::OsStr;
+use std::ffi::{OsStr, OsString};
 use std::io;
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
 use std::sync::LazyLock;
 
-use sysinfo::{ProcessRefreshKind, ProcessesToUpdate, System, UpdateKind};
 use tokio::process::{Child, Command};
 
-use crate::config::Setting;
-use crate::util::redact::Redactor;
-use crate::util::secrets;
+pub use environment::hidden_variables;
+pub use tree::{ProcessTree, Tag};
 
-const TAG_PREFIX: &str = "CURSOR_RELAY_CHILD_";
-
-/// The path is looked up once: on Linux the answer is useless after an upgrade has replaced the file.
+/// The path is looked up once, at start-up: on Linux the answer is useless after an upgrade has replaced the file.
 pub fn this_program() -> io::Result<&'static Path> {
     static PATH: LazyLock<Option<PathBuf>> = LazyLock::new(|| std::env::current_exe().ok());
     PATH.as_deref().ok_or_else(|| io::Error::other("cannot find this program's own file"))
@@ -29,31 +26,71 @@ pub fn this_program() -> io::Result<&'static Path> {
 
 pub struct Supervised {
     pub child: Child,
+    pub tag: Tag,
     guard: Child,
 }
 
-/// A command with our environment, less every variable that holds one of our secrets.
-pub fn command(program: impl AsRef<OsStr>, redactor: &Redactor) -> Command {
-    let mut command = detached(program);
-    for (name, value) in std::env::vars_os() {
-        if Setting::KEYS.iter().any(|key| name == key.name()) || redactor.finds_secret_in(value.as_encoded_bytes()) {
-            command.env_remove(name);
-        }
+/// Returns a command with our environment, less the `hidden` variables.
+///
+/// It gets a process group of its own, so that Ctrl-C reaches only us and we can stop things in order.
+pub fn command(program: impl AsRef<OsStr>, hidden: &[OsString]) -> Command {
+    let mut command = quiet_command(program, hidden);
+    #[cfg(unix)]
+    command.process_group(0);
+    #[cfg(windows)]
+    command.creation_flags(CREATE_NEW_PROCESS_GROUP | CREATE_NO_WINDOW);
+    command
+}
+
+/// Starts this program again, to outlive us and our host. It has to call [`leave_session`] first.
+pub fn spawn_independent(arguments: &[&str], hidden: &[OsString]) -> io::Result<Child> {
+    let mut command = quiet_command(this_program()?, hidden);
+    // It will have no ancestors to read its depth from.
+    command.envs(Tag::inherited().iter().map(Tag::variable));
+    command.args(arguments).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+    #[cfg(windows)]
+    {
+        const CREATE_BREAKAWAY_FROM_JOB: u32 = 0x100_0000;
+        let flags = CREATE_NEW_PROCESS_GROUP | CREATE_NO_WINDOW;
+        // Codex forbids the breakaway, and then the child ends with it.
+        command
+            .creation_flags(flags | CREATE_BREAKAWAY_FROM_JOB)
+            .spawn()
+            .or_else(|_| command.creation_flags(flags).spawn())
     }
+    #[cfg(unix)]
+    command.spawn()
+}
+
+/// Takes this process out of reach of the signals that a host or a terminal sends to its own.
+pub fn leave_session() -> io::Result<()> {
+    #[cfg(unix)]
+    rustix::process::setsid()?;
+    Ok(())
+}
+
+#[cfg(windows)]
+const CREATE_NEW_PROCESS_GROUP: u32 = 0x200;
+#[cfg(windows)]
+const CREATE_NO_WINDOW: u32 = 0x800_0000;
+
+fn quiet_command(program: impl AsRef<OsStr>, hidden: &[OsString]) -> Command {
+    let mut command = Command::new(program);
+    for name in hidden {
+        command.env_remove(name);
+    }
+    command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
     command
 }
 
 impl Supervised {
-    pub fn spawn(command: &mut Command) -> io::Result<Self> {
-        // Whatever the child starts inherits this variable, even if it leaves the process group.
-        let tag = format!("{TAG_PREFIX}{}", secrets::random_token());
-        let mut guard = detached(this_program()?);
-        guard
-            .args([guard::COMMAND, &tag])
-            .env_clear()
-            .envs(std::env::var_os("SystemRoot").map(|root| ("SystemRoot", root)));
-        let guard = guard.stdin(Stdio::piped()).spawn()?;
-        Ok(Self { child: command.env(tag, "1").spawn()?, guard })
+    pub fn spawn(child: &mut Command) -> io::Result<Self> {
+        let tag = Tag::new();
+        let mut guard = command(this_program()?, &[]);
+        guard.args([guard::COMMAND, tag.name()]).stdin(Stdio::piped());
+        guard.env_clear().envs(std::env::var_os("SystemRoot").map(|root| ("SystemRoot", root)));
+        let guard = guard.spawn()?;
+        Ok(Self { child: child.envs([tag.variable()]).spawn()?, tag, guard })
     }
 
     /// Returns when the child and all that it started are gone. Dropping does the same without waiting.
@@ -64,37 +101,9 @@ impl Supervised {
     }
 }
 
-/// How many supervised children this process descends from.
-///
-/// Their tags are looked for in our ancestors too, since Codex filters the environment of an MCP server.
+/// Returns how many supervised children this process descends from.
 pub fn depth() -> usize {
-    let mut variables: Vec<_> = std::env::vars_os().map(|(name, _)| name).collect();
-    if let Ok(mut system) = System::new() {
-        let mut next = sysinfo::get_current_pid().ok();
-        // Stale parent ids can form a loop on Windows.
-        while let Some(pid) = next.filter(|pid| system.process(*pid).is_none()) {
-            let wanted = ProcessRefreshKind::nothing().without_tasks().with_environ(UpdateKind::Always);
-            system.refresh_processes_specifics(ProcessesToUpdate::Some(&[pid]), false, wanted);
-            variables.extend(system.process(pid).into_iter().flat_map(|process| process.environ()).cloned());
-            next = system.process(pid).and_then(|process| process.parent());
-        }
-    }
-    let tags = variables.iter().filter_map(|variable| variable.to_str()?.strip_prefix(TAG_PREFIX)?.split('=').next());
-    tags.collect::<HashSet<_>>().len()
-}
-
-/// The child gets a process group of its own, so that Ctrl-C reaches only us and we can stop things in order.
-fn detached(program: impl AsRef<OsStr>) -> Command {
-    let mut command = Command::new(program);
-    #[cfg(unix)]
-    command.process_group(0);
-    #[cfg(windows)]
-    {
-        const CREATE_NEW_PROCESS_GROUP: u32 = 0x200;
-        command.creation_flags(CREATE_NEW_PROCESS_GROUP);
-    }
-    command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
-    command
+    Tag::inherited().len()
 }
 
 /// Listens from this call on; the future ends when we are asked to stop.

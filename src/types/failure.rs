@@ -69,6 +69,8 @@ pub enum Code {
     ScopeViolation,
     ReadOnlyViolation,
     SandboxUnavailable,
+    /// The folder's own configuration would widen the sandbox, or run programs.
+    UntrustedFolder,
     SnapshotFailed,
     InvalidSubagent,
     DelegationTooDeep,
@@ -162,6 +164,10 @@ impl Code {
             Self::SandboxUnavailable => {
                 "To let its commands run unconfined, the user can set CURSOR_RELAY_SANDBOX=off in the home .env file."
             }
+            Self::UntrustedFolder => {
+                "Ask the user to read that file. They can remove it, or add the folder to \
+                 CURSOR_RELAY_TRUSTED_FOLDERS in the home .env file and restart the host."
+            }
             Self::SnapshotFailed => "Give a smaller `cwd`, or list its generated folders in a .gitignore.",
             Self::InvalidSubagent => "`cursor-relay agents` lists each definition with its problems.",
             Self::DelegationTooDeep => "Do this work yourself.",
@@ -180,7 +186,9 @@ impl Code {
             Self::CliFailed | Self::ModeTimeout => {
                 "Check the changed files, then go on with cursor_resume_session or a new session."
             }
-            Self::TimedOut => "Try again, with less work in one turn.",
+            Self::TimedOut => {
+                "Check the changed files. Go on with less work at a time, or a job's `timeout_minutes` raised."
+            }
             Self::TerminalResultLimit => {
                 "cursor_result, or cursor_read_result in a session, has what came before. Ask for a shorter answer."
             }

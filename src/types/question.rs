@@ -9,8 +9,16 @@ pub struct Question {
 
 #[derive(Debug, Clone, PartialEq)]
 pub enum About {
-    Permission { tool_kind: String, reason: String, locations: Vec<String> },
-    Plan { body: String },
+    /// For an action that is no command, `command` is its title.
+    Permission {
+        command: String,
+        tool_kind: String,
+        reason: String,
+        locations: Vec<String>,
+    },
+    Plan {
+        body: String,
+    },
     Choices(Vec<Choices>),
 }
 

@@ -27,14 +27,14 @@ pub fn mode(metadata: &Metadata) -> u32 {
     return if metadata.permissions().readonly() { 0o444 } else { 0o644 };
 }
 
-pub fn set_mode(file: &fs::File, mode: u32) -> io::Result<()> {
+pub fn set_mode(path: &Path, mode: u32) -> io::Result<()> {
     #[cfg(unix)]
     let permissions = std::os::unix::fs::PermissionsExt::from_mode(mode);
     #[cfg(windows)]
-    let mut permissions = file.metadata()?.permissions();
+    let mut permissions = path.metadata()?.permissions();
     #[cfg(windows)]
     permissions.set_readonly(mode & 0o200 == 0);
-    file.set_permissions(permissions)
+    fs::set_permissions(path, permissions)
 }
 
 /// When the file last changed in any way. On Unix no program can set this back.
@@ -47,6 +47,33 @@ pub fn changed_at(metadata: &Metadata) -> SystemTime {
     }
     #[cfg(windows)]
     metadata.modified().unwrap_or(SystemTime::UNIX_EPOCH)
+}
+
+/// Returns a number that a file keeps when it is renamed or written to.
+pub fn identity(metadata: &Metadata) -> u64 {
+    #[cfg(unix)]
+    return std::os::unix::fs::MetadataExt::ino(metadata);
+    #[cfg(windows)]
+    return std::os::windows::fs::MetadataExt::creation_time(metadata);
+}
+
+pub fn file_or_link(path: &Path) -> Option<Metadata> {
+    path.symlink_metadata().ok().filter(|metadata| metadata.is_file() || metadata.is_symlink())
+}
+
+/// This works like [`file_or_link`], but finds nothing through a link, or under a name in another letter case.
+pub fn exactly_at(path: &Path) -> Option<Metadata> {
+    let metadata = file_or_link(path).filter(|_| !is_behind_link(path))?;
+    let name = path.file_name()?;
+    let other_case = [name.to_ascii_uppercase(), name.to_ascii_lowercase()].into_iter().find(|other| other != name);
+    let may_ignore_case = other_case.is_some_and(|other| path.with_file_name(other).symlink_metadata().is_ok());
+    let is_listed = || Some(fs::read_dir(path.parent()?).ok()?.flatten().any(|entry| entry.file_name() == name));
+    (!may_ignore_case || is_listed()?).then_some(metadata)
+}
+
+/// Whether the way to this absolute path leads through a link.
+pub fn is_behind_link(path: &Path) -> bool {
+    path.ancestors().skip(1).any(Path::is_symlink)
 }
 
 /// `target` is what [`link_target`] gave.

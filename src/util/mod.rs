@@ -1,7 +1,9 @@
 //! Small helpers that know nothing of the product.
 
+pub mod awake;
 pub mod clock;
 pub mod files;
+pub mod front_matter;
 pub mod private;
 pub mod redact;
 pub mod secrets;

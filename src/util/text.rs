@@ -19,6 +19,13 @@ pub fn excerpt(text: &str, max_bytes: usize) -> String {
     if start.len() < text.len() { line + "…" } else { line }
 }
 
+/// Lists the first few, and counts the others.
+pub fn some_of(items: Vec<impl Display>) -> String {
+    const SHOWN: usize = 10;
+    let rest = (items.len() > SHOWN).then(|| format!(" and {} more", items.len() - SHOWN));
+    join(items.iter().take(SHOWN), ", ") + &rest.unwrap_or_default()
+}
+
 pub fn join(items: impl IntoIterator<Item = impl Display>, separator: &str) -> String {
     items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(separator)
 }

@@ -1,39 +1,52 @@
-//! What a delegated turn did, as opposed to what it says it did. The store keeps this as JSON.
+//! What a delegated run did, as opposed to what it says it did. The store keeps this as JSON.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::ffi::OsString;
 use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
-use super::snapshot::Version;
+use super::version::{State, Version};
 use crate::util::files;
 
 #[derive(Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Evidence {
     pub changes: Vec<Change>,
-    /// Written to, or about to be when the run was stopped.
+    /// Someone else changed these paths meanwhile.
+    pub concurrent_changes: Vec<String>,
+    /// These paths were written to, or were about to be when the run was stopped.
     pub out_of_scope: Vec<String>,
+    /// This has the mode of each folder above a changed file that was there before the run.
+    pub folders: BTreeMap<String, u32>,
     pub checks: Vec<Check>,
-    /// What else the host should know.
+    /// This is what else the host should know.
     pub notes: Vec<String>,
+    /// The files could not be compared, so the lists above prove nothing.
+    pub is_unknown: bool,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Change {
-    /// Relative to the workspace, or absolute outside it.
+    /// This is relative to the workspace, or absolute outside it.
     pub path: String,
-    /// The exact name, if that is not valid Unicode.
+    /// This is the exact name, if that is not valid Unicode.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub raw_path: Option<OsString>,
     pub kind: ChangeKind,
-    /// A tool event named it. A snapshot alone cannot tell the agent's shell from the user.
+    /// One of the agent's edit calls named the file. Any other change is unattributed.
     pub observed: bool,
-    /// Something else wrote to it after the last tool did: a shell command, or the user.
+    /// The file also changed while one of the agent's commands ran.
     pub changed_again: bool,
-    pub before: Before,
+    /// Someone else's change to the file cannot be told apart from this one.
+    #[serde(default)]
+    pub is_entangled: bool,
+    #[serde(default)]
+    pub lacks_original: bool,
+    /// This is what the file would hold without the run. It includes what others changed meanwhile.
+    pub before: State,
     pub after: Option<Version>,
-    /// `None` unless both sides are text that we have.
+    /// This is `None` unless both sides are text that we have.
     pub lines: Option<Lines>,
     pub diff: Option<String>,
 }
@@ -48,21 +61,6 @@ pub enum ChangeKind {
     Renamed,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Before {
-    Absent,
-    Was(Version),
-    /// An ignored file that had been written by the time we heard of it.
-    Unknown,
-}
-
-impl From<Option<Version>> for Before {
-    fn from(version: Option<Version>) -> Self {
-        version.map_or(Self::Absent, Self::Was)
-    }
-}
-
 #[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]
 pub struct Lines {
     pub added: usize,
@@ -73,6 +71,11 @@ pub struct Lines {
 pub struct Check {
     pub command: String,
     pub outcome: CheckOutcome,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub exit_code: Option<i64>,
+    /// This is the end of what it printed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub output: Option<String>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, strum::Display)]
@@ -97,50 +100,53 @@ impl Change {
         self.raw_path.as_ref().map_or(Path::new(&self.path), Path::new)
     }
 
-    /// Whether all of the change is certainly the agent's.
-    pub fn is_agents_alone(&self) -> bool {
-        self.observed && !self.changed_again
-    }
-
     pub fn attribution(&self) -> &'static str {
         if self.observed { "observed" } else { "unattributed" }
     }
 }
 
 impl Evidence {
-    pub fn listed<'a>(&'a self) -> Vec<Listed<'a>> {
-        let mut vanished = HashMap::<_, Vec<&str>>::new();
-        for change in &self.changes {
-            // All empty files are alike without being related.
-            if let (Before::Was(version), None) = (change.before, change.after)
-                && blake3::hash(&[]) != version.digest
-            {
-                vanished.entry(version.digest).or_default().push(&change.path);
-            }
-        }
-        let list = |change: &'a Change| {
-            let Change { kind, after, lines, .. } = *change;
-            match after
-                .filter(|_| kind == ChangeKind::Added)
-                .and_then(|version| vanished.get_mut(&version.digest)?.pop())
-            {
-                Some(from) => Listed {
+    /// Whether a job that ran to its end still needs a look.
+    pub fn needs_review(&self) -> bool {
+        !self.out_of_scope.is_empty() || self.checks.iter().any(|check| check.outcome != CheckOutcome::Passed)
+    }
+
+    pub fn listed(&self) -> Vec<Listed<'_>> {
+        let renames = renames(self.changes.iter()).into_iter();
+        let to_new_files = renames.filter(|(_, new)| self.changes[*new].kind == ChangeKind::Added);
+        let old_of: HashMap<usize, usize> = to_new_files.map(|(old, new)| (new, old)).collect();
+        let moved: HashSet<_> = old_of.values().collect();
+        let shown = self.changes.iter().enumerate().filter(|(index, _)| !moved.contains(index));
+        shown
+            .map(|(index, change)| match old_of.get(&index) {
+                Some(old) => Listed {
                     change,
                     kind: ChangeKind::Renamed,
-                    renamed_from: Some(from),
+                    renamed_from: Some(&self.changes[*old].path),
                     lines: Some(Lines::default()),
                 },
-                None => Listed { change, kind, renamed_from: None, lines },
-            }
-        };
-        let mut listed: Vec<_> = self.changes.iter().map(list).collect();
-        let moved: HashSet<_> = listed.iter().filter_map(|entry| entry.renamed_from).collect();
-        listed.retain(|entry| !moved.contains(entry.change.path.as_str()));
-        listed
+                None => Listed { change, kind: change.kind, renamed_from: None, lines: change.lines },
+            })
+            .collect()
     }
 }
 
-/// Relative if it lies in the workspace.
+/// Pairs each deleted file with one that has its content now, and returns their indexes in that order.
+pub fn renames<'a>(changes: impl Iterator<Item = &'a Change> + Clone) -> Vec<(usize, usize)> {
+    let mut deleted = HashMap::<_, Vec<usize>>::new();
+    for (index, change) in changes.clone().enumerate() {
+        // All empty files are alike without being related.
+        if let Some(version) = change.before.version().filter(|version| change.after.is_none() && !version.is_empty()) {
+            deleted.entry(version.digest).or_default().push(index);
+        }
+    }
+    changes
+        .enumerate()
+        .filter_map(|(new, change)| Some((deleted.get_mut(&change.after?.digest)?.pop()?, new)))
+        .collect()
+}
+
+/// Returns the path relative to the workspace, if it lies in there.
 pub fn shown(root: &Path, path: &Path) -> String {
     files::show(path.strip_prefix(root).unwrap_or(path))
 }

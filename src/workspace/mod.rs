@@ -1,12 +1,22 @@
 //! The user's files: what a delegated run may change, what it did change, and undoing that.
+//!
+//! A [`snapshot`] holds the starting state. While the run lasts, the [`tracker`] writes each new state of a file, each
+//! edit call and each command to a [`journal`]. From those facts, [`attribution`] decides who made each change, and
+//! [`findings`] turns that into [`evidence`].
 
+mod attribution;
 pub mod bounds;
+mod changes;
+pub mod checks;
 pub mod evidence;
+pub mod findings;
+pub mod journal;
+mod pack;
 pub mod scope;
 pub mod snapshot;
-pub mod tally;
+pub mod tracker;
 pub mod undo;
-pub mod witness;
+pub mod version;
 
 use crate::types::failure::{Code, Result};
 

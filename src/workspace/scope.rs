@@ -3,29 +3,56 @@
 use std::path::{Path, PathBuf};
 
 use globset::{GlobBuilder, GlobMatcher};
+use serde::{Deserialize, Serialize};
 
 use crate::types::failure::{Code, Result};
-use crate::util::files;
+use crate::util::{files, text};
 
 const MAX_ENTRIES: usize = 500;
 const MAX_ENTRY_BYTES: usize = 1000;
 const ANY_DEPTH: &str = "**";
 
-#[derive(Clone)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Scope {
     root: PathBuf,
     entries: Vec<Entry>,
 }
 
-/// Always also a plain path, since `app/[id]` is a folder in many projects.
-#[derive(Clone)]
+/// An entry is always a plain path too, since `app/[id]` is a folder in many projects.
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(from = "String", into = "String")]
 struct Entry {
-    /// Relative, with forward slashes. Empty for the whole workspace.
+    /// This is relative, with forward slashes. It is empty for the whole workspace.
     written: String,
-    glob: Option<GlobMatcher>,
+    globs: Vec<GlobMatcher>,
+}
+
+impl From<String> for Entry {
+    /// In `app/[id]/**` the brackets are part of a name, and in `v[12]/**` they are not. So both readings count.
+    fn from(written: String) -> Self {
+        let literal = |name: &str| match name.contains(['*', '?']) {
+            true => name.to_owned(),
+            false => name.chars().map(|c| if "[]".contains(c) { format!("[{c}]") } else { c.into() }).collect(),
+        };
+        let mut readings = vec![written.clone(), text::join(written.split('/').map(literal), "/")];
+        readings.dedup();
+        Self { globs: readings.iter().filter_map(|reading| glob(reading)).collect(), written }
+    }
+}
+
+impl From<Entry> for String {
+    fn from(entry: Entry) -> Self {
+        entry.written
+    }
 }
 
 impl Scope {
+    /// Takes what [`Self::entries`] gave, without another look at the files.
+    pub fn restore(root: &Path, entries: &[String]) -> Self {
+        let entry = |written: &String| Entry::from(if written == "." { String::new() } else { written.clone() });
+        Self { root: root.to_owned(), entries: entries.iter().map(entry).collect() }
+    }
+
     /// `None` is the whole workspace.
     pub fn new(root: &Path, allowed_files: Option<&[String]>) -> Result<Self> {
         let whole = [".".to_owned()];
@@ -49,15 +76,16 @@ impl Scope {
             if given.starts_with('!') {
                 return Err(refuse("is an exclusion, and only what is allowed can be listed"));
             }
-            match glob(&written) {
-                None if written.contains('*') => Err(refuse("is not a valid glob")),
-                glob => Ok(Entry { written, glob }),
+            let entry = Entry::from(written);
+            if entry.globs.is_empty() && entry.written.contains('*') {
+                return Err(refuse("is not a valid glob"));
             }
+            Ok(entry)
         };
         Ok(Self { root: root.to_owned(), entries: allowed.iter().map(entry).collect::<Result<_>>()? })
     }
 
-    /// In a form that [`Self::new`] reads.
+    /// Returns them in a form that [`Self::new`] reads.
     pub fn entries(&self) -> Vec<String> {
         self.entries
             .iter()
@@ -68,7 +96,7 @@ impl Scope {
     /// `path` is absolute and resolved.
     pub fn contains(&self, path: &Path) -> bool {
         let covers = |relative: &Path, entry: &Entry| {
-            relative.starts_with(&entry.written) || entry.glob.as_ref().is_some_and(|glob| glob.is_match(relative))
+            relative.starts_with(&entry.written) || entry.globs.iter().any(|glob| glob.is_match(relative))
         };
         path.strip_prefix(&self.root).is_ok_and(|relative| self.entries.iter().any(|entry| covers(relative, entry)))
     }
@@ -79,7 +107,7 @@ impl Scope {
         self.shapes().iter().any(|ours| theirs.iter().any(|theirs| shapes_meet(ours, theirs)))
     }
 
-    /// Each entry as one pattern per path component, in lower case as some file systems ignore it.
+    /// Returns each entry as one pattern per path component, in lower case as some file systems ignore it.
     fn shapes(&self) -> Vec<Vec<Piece>> {
         let root = files::show(&self.root).to_lowercase();
         let pieces =
@@ -91,11 +119,11 @@ impl Scope {
             if !entry.written.contains('*') {
                 let is_folder = !self.root.join(&entry.written).is_file();
                 shapes.push(shape(
-                    names.iter().cloned().map(Piece::Name).chain(is_folder.then_some(Piece::AnyDepth)).collect(),
+                    names.into_iter().map(Piece::Name).chain(is_folder.then_some(Piece::AnyDepth)).collect(),
                 ));
             }
-            if entry.glob.is_some() {
-                shapes.push(shape(names.into_iter().map(Piece::read).collect()));
+            for glob in &entry.globs {
+                shapes.push(shape(pieces(&glob.glob().glob().to_lowercase()).into_iter().map(Piece::read).collect()));
             }
         }
         shapes
@@ -120,7 +148,7 @@ impl Piece {
         match glob(&name) {
             _ if !name.contains(GLOB_SIGNS) => Self::Name(name),
             Some(glob) if !name.contains(ANY_DEPTH) => Self::Glob(glob),
-            // Also half of an alternative that spans folders.
+            // This also covers half of an alternative that spans folders.
             _ => Self::AnyDepth,
         }
     }
@@ -181,6 +209,10 @@ mod tests {
             ("src/*.rs", "src/a/b.rs", false),
             ("**/*.md", "README.md", true),
             ("app/[id]", "app/[id]/page.tsx", true),
+            ("app/[slug]/**", "app/[slug]/page.tsx", true),
+            ("app/[[...user-id]]/*.[jt]s", "app/[[...user-id]]/a.ts", true),
+            ("app/[slug]/**", "app/[id]/page.tsx", false),
+            ("v[12]/**", "v1/a", true),
             ("p/*/src/", "p/a/src/deep/f", true),
             (".", "anything", true),
         ] {

@@ -85,10 +85,10 @@ const steps = {
     }, by),
   sneak: (file) => fs.writeFileSync(file, "unseen"),
   read: (bytes) => toolCall("read", "Read File", { path: "big" }, () => ({ content: "x".repeat(bytes) })),
-  run: (command) =>
+  run: (command, { byIdAlone }) =>
     toolCall("execute", `\`${command}\``, { command }, async (toolCallId) => {
       const toolCall = { toolCallId, title: `\`${command}\``, kind: "execute", content: [{ type: "content", content: { type: "text", text: "Not in allowlist" } }] };
-      await sayOutcome(ask("session/request_permission", { sessionId, toolCall, options: options("allow_always", "allow_once", "reject_once") }));
+      await sayOutcome(ask("session/request_permission", { sessionId, toolCall: byIdAlone ? { toolCallId } : toolCall, options: options("allow_always", "allow_once", "reject_once") }));
     }),
   ask: (method, { params }) => sayOutcome(ask(method, params)),
   // In a process group of its own, like the real one's commands.

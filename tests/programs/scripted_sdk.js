@@ -1,14 +1,18 @@
 // A stand-in for the SDK inside Cursor's bridge. Each run plays the oldest script in the folder
 // SCRIPTED_SDK, and everything that the bridge asks for is appended to the file `log` there.
-import { spawnSync } from "node:child_process";
 import { randomUUID } from "node:crypto";
 import { EventEmitter, on } from "node:events";
 import fs from "node:fs";
 import path from "node:path";
 import { setImmediate, setTimeout as sleep } from "node:timers/promises";
 
+import { runCommand } from "./scripted_shell.js";
+
 const folder = process.env.SCRIPTED_SDK;
 const KNOWN_TOOLS = "mcp read grep glob ls edit delete shell task webSearch webFetch semSearch readLints updateTodos readTodos await".split(" ");
+
+const TOOLS_WITHOUT_EVENTS = "await writeShellStdin applyAgentDiff generateVideo writeCanvas createAgent sendToAgent webSearch webFetch".split(" ");
+const NEEDS_APPROVAL = /(^|\/)(\.vscode\/|\.idea\/|\.claude\/[^/]*\.json$)/;
 
 function log(kind, fields) {
   fs.appendFileSync(path.join(folder, "log"), `${JSON.stringify({ kind, at: performance.timeOrigin + performance.now(), ...fields })}\n`);
@@ -59,6 +63,7 @@ class Run {
   async cancel() {
     log("cancel", { agentId: this.agentId });
     if (this.isDeaf) await this.ended.promise;
+    await sleep(this.cancelDelay ?? 0);
     this.end("cancelled");
   }
 
@@ -67,7 +72,10 @@ class Run {
   }
 
   update(type, fields) {
-    if (!this.status) this.onDelta?.({ update: { type, ...fields } });
+    if (this.status) return;
+    const deliver = () => this.onDelta?.({ update: { type, ...fields } });
+    if (this.eventDelay) this.lastDelivery = sleep(this.eventDelay).then(deliver);
+    else deliver();
   }
 
   end(status, error) {
@@ -85,6 +93,7 @@ class Run {
       await this.playStep(step);
     }
     this.update("turn-ended", { usage: this.usage });
+    await this.lastDelivery;
     this.end("finished");
   }
 
@@ -97,8 +106,9 @@ class Run {
     const callId = randomUUID();
     this.text = "";
     this.update("tool-call-started", { callId, toolCall: { type, args } });
-    const value = await act();
-    this.update("tool-call-completed", { callId, toolCall: { type, args, result: { status: "success", value } } });
+    const result = await (async () => ({ status: "success", value: await act() }))().catch(({ message }) => ({ status: "error", error: message }));
+    this.update("tool-call-completed", { callId, toolCall: { type, args, result } });
+    return result;
   }
 
   async customCall({ name, args = {}, repeat, giveUpOnce }, callId, delay) {
@@ -115,7 +125,20 @@ class Run {
 
   inWorkspace = (file) => path.resolve(this.agent.options.local.cwd, file);
 
-  runShell = (command) => spawnSync("sh", ["-c", command], { cwd: this.inWorkspace(this.shellFolder ?? "."), encoding: "utf8" });
+  isSandboxed = () => Boolean(this.agent.options.local.sandboxOptions?.enabled);
+
+  // The sandbox asks for an approval that nobody is there to give.
+  refuseInSandbox() {
+    if (this.isSandboxed()) throw new Error("This action needs an approval.");
+  }
+
+  write(file, change) {
+    return this.builtIn("edit", { path: this.inWorkspace(file) }, () => {
+      if (NEEDS_APPROVAL.test(file)) this.refuseInSandbox();
+      fs.mkdirSync(path.dirname(this.inWorkspace(file)), { recursive: true });
+      change(this.inWorkspace(file));
+    });
+  }
 
   steps = {
     say: (text) => {
@@ -136,25 +159,35 @@ class Run {
     },
     update: ({ type, ...fields }) => this.update(type, fields),
     usage: (usage) => (this.usage = { cacheReadTokens: 0, cacheWriteTokens: 0, totalTokens: usage.inputTokens + usage.outputTokens, ...usage }),
-    use: (type) => this.builtIn(type, {}, () => ({})),
-    edit: (file, { text }) =>
-      this.builtIn("edit", { path: this.inWorkspace(file) }, () => {
-        fs.mkdirSync(path.dirname(this.inWorkspace(file)), { recursive: true });
-        fs.writeFileSync(this.inWorkspace(file), text);
-      }),
-    remove: (file) => this.builtIn("delete", { path: file }, () => fs.rmSync(this.inWorkspace(file))),
+    use: (type) => TOOLS_WITHOUT_EVENTS.includes(type) || this.builtIn(type, {}, () => ({})),
+    read: (file) => this.builtIn("read", { path: this.inWorkspace(file) }, () => ({})),
+    edit: (file, { text }) => this.write(file, (target) => fs.writeFileSync(target, text)),
+    append: (file, { text }) => this.write(file, (target) => fs.writeFileSync(target, fs.readFileSync(target) + text)),
+    // Where the tool fails, a model turns to the shell.
+    remove: async (file) => {
+      const { status } = await this.builtIn("delete", { path: file }, () => {
+        this.refuseInSandbox();
+        fs.rmSync(this.inWorkspace(file));
+      });
+      if (status === "error") await this.steps.shell(`rm '${file}'`, {});
+    },
     moveShellTo: (folder) => (this.shellFolder = folder),
-    shell: (command) =>
+    // Without the sandbox, a command starts in the bridge's own folder.
+    shell: (command, { blockUntil }) =>
       this.builtIn("shell", { command }, () => {
-        const { status, stdout, stderr } = this.runShell(command);
-        return { exitCode: status, stdout, stderr };
+        const [workspace, isSandboxed] = [this.inWorkspace("."), this.isSandboxed()];
+        const cwd = path.resolve(isSandboxed ? workspace : process.cwd(), this.shellFolder ?? ".");
+        return runCommand(command, { workspace, cwd, isSandboxed, blockUntil });
       }),
-    // Runs the commands in the prompt's `sh` blocks, or moves them to the background as Cursor can.
-    runChecks: async (how) => {
+    // Runs the commands in the prompt's `sh` blocks. `then` is added to each, in the same call.
+    runChecks: async (_, { blockUntil, then = "" }) => {
       for (const [, command] of this.agent.lastPrompt.matchAll(/^```sh\n(.*?)\n```$/gms)) {
-        await (how === "background" ? this.builtIn("shell", { command }, () => ({ exitCode: 0, stdout: "" })) : this.steps.shell(command));
+        await this.steps.shell(`${command}\n${then}`, { blockUntil });
       }
     },
+    delayEvents: (delay) => (this.eventDelay = delay),
+    delayCancel: (delay) => (this.cancelDelay = delay),
+    acceptAfter: () => {},
     sleep,
     waitFor: async (file) => {
       while (!fs.existsSync(file) && !this.status) await sleep(10);
@@ -196,6 +229,7 @@ function open(kind, options) {
       log("send", { agentId: this.agentId, text: this.lastPrompt, images: message.images });
       const steps = takeScript(this.lastPrompt);
       if (steps[0]?.refuse) throw new CursorSdkError(steps[0].refuse, steps[0].message);
+      if (steps[0]?.acceptAfter) await sleep(steps[0].acceptAfter);
       return new Run(this, steps, onDelta);
     },
     async [Symbol.asyncDispose]() {

@@ -7,6 +7,7 @@ mod support;
 
 mod access;
 mod bridge_life;
+mod checks;
 mod client_tools;
 mod cloud_faults;
 mod command_line;
@@ -16,6 +17,8 @@ mod doctor;
 mod evidence;
 mod history;
 mod install;
+mod job_processes;
+mod job_reach;
 mod mcp_hosts;
 mod real_clients;
 mod responses;
@@ -25,6 +28,7 @@ mod sessions;
 mod soak;
 mod storage_faults;
 mod subagents;
+mod undo;
 mod upgrades;
 mod worker;
 
@@ -37,7 +41,7 @@ mod prelude {
     pub use crate::support::chat::user;
     pub use crate::support::cloud::{Fault, Play, Route, Step};
     pub use crate::support::gateway::{Gateway, Reply, send};
-    pub use crate::support::mcp::Mcp;
+    pub use crate::support::mcp::{Mcp, changes};
     pub use crate::support::sandbox::{Sandbox, run, tool};
     pub use crate::support::{CURSOR_KEY, RELAY_KEY, assert_contains, assert_lacks, eventually};
 

@@ -46,7 +46,7 @@ async fn a_slow_start_that_fails_once_still_works() {
 }
 
 #[tokio::test]
-async fn an_error_in_the_last_chunk_fails_the_turn_and_a_quoted_one_does_not() {
+async fn an_error_in_the_last_paragraph_fails_the_turn_and_a_quoted_one_does_not() {
     let (_sandbox, mut mcp) = sessions().await;
     let session = mcp.call("cursor_start_session", json!({"cwd": mcp.project, "mode": "ask"})).await;
     let quota = "\n\nUpgrade your plan to continue";
@@ -56,6 +56,11 @@ async fn an_error_in_the_last_chunk_fails_the_turn_and_a_quoted_one_does_not() {
         (vec!["Half", "\n\nCheck your settings to continue"], json!("cursor_forbidden")),
         (vec!["Half", "\n\nError: RetriableError: [canceled] http/2 stream closed"], json!("cursor_error")),
         (vec!["Half", "\n\nError: NonRetriableError: Agent Looping Detected"], json!("run_failed")),
+        (vec!["Half", "\n\nError: [resource_exhausted] Error"], json!("usage_limit_exceeded")),
+        (vec!["Half", "\n\nError: [unavailable] Error"], json!("cursor_error")),
+        (vec!["Half", "\n\n", "Err", "or: Connect", "Error: ", "stream closed"], json!("cursor_error")),
+        (vec!["Half", "\n\n", "Error: ", "handling is fine"], Value::Null),
+        (vec!["Half", "\n\n", "Please"], Value::Null),
         (vec!["It says:", quota, " and so on"], Value::Null),
         (vec![&format!("It says:{quota}")], Value::Null),
     ] {
@@ -133,4 +138,49 @@ async fn sessions_and_prompts_are_bounded() {
     mcp.call("cursor_close_session", session_of(&last)).await;
     assert_eq!(mcp.call("cursor_start_session", launch).await["session_state"], "live");
     mcp.refused("cursor_wait", merged(session_of(&last), json!({"turn_id": "turn_0"})), "unknown_turn").await;
+}
+
+#[tokio::test]
+async fn a_turns_evidence_survives_the_death_of_its_server() {
+    let (sandbox, mut mcp) = sessions().await;
+    sandbox.write("project/file", "old\n");
+    let turn = mcp.delegate("agent", json!([{"edit": "file", "text": "new\n"}, {"ask": "cursor/create_plan"}])).await;
+    assert_eq!(mcp.wait(&turn).await["turn_status"], "waiting_for_input");
+    sandbox.kill_everything().await;
+
+    let ended = sandbox.mcp(&["--tools", "session"]).await.wait(&turn).await;
+    assert_eq!(ended["error_code"], "interrupted");
+    assert_eq!(changes(&ended), ["file modified 1 1 observed"]);
+    sandbox.relay(&["undo", turn["turn_id"].as_str().unwrap()]).await.success();
+    assert_eq!(sandbox.read("project/file"), "old\n");
+}
+
+#[tokio::test]
+async fn a_permission_shows_its_command_and_allows_no_other() {
+    let (_sandbox, mut mcp) = sessions().await;
+    let turn = mcp.delegate("agent", json!([{"run": "rm -rf build", "byIdAlone": true}])).await;
+    let request = mcp.wait(&turn).await["pending"][0].take();
+    assert_eq!(
+        json!([request["context"]["command"]["text"], request["context"]["tool_kind"]]),
+        json!(["rm -rf build", "execute"])
+    );
+
+    let allow = |command: &str| {
+        let answer = json!({"request_id": request["request_id"], "decision": "allow-once", "command": command});
+        crate::support::mcp::merged(turn.clone(), answer)
+    };
+    assert_contains(mcp.refused("cursor_answer_permission", allow("ls"), "invalid_args").await, "rm -rf build");
+    assert_eq!(mcp.wait(&turn).await["turn_status"], "waiting_for_input");
+    mcp.call("cursor_answer_permission", allow("rm -rf build")).await;
+    assert_contains(&mcp.wait(&turn).await["result"], "allow-once");
+}
+
+#[tokio::test]
+async fn tools_that_launch_the_cli_need_the_hosts_approval() {
+    let (_sandbox, mut mcp) = sessions().await;
+    let tools = mcp.request("tools/list", json!({})).await["result"]["tools"].take();
+    for name in ["cursor_start_session", "cursor_resume_session", "cursor_set_mode"] {
+        let tool = tools.as_array().unwrap().iter().find(|tool| tool["name"] == name).unwrap();
+        assert_eq!(tool["annotations"]["destructiveHint"], true, "{name}");
+    }
 }

@@ -248,8 +248,8 @@ async fn in_a_reading_mode_a_write_fails_the_turn_and_can_be_undone() {
     let turn = mcp.delegate("ask", json!([{"edit": "a", "text": "denied"}, {"sneak": "b"}])).await;
     let ended = mcp.wait(&turn).await;
     assert_eq!(
-        json!([ended["turn_status"], ended["changed_files"][0]["path"], ended["changed_files"][0]["attribution"]]),
-        json!(["completed", "b", "unattributed"])
+        json!([ended["turn_status"], ended["changed_files"], ended["concurrent_changes"]]),
+        json!(["completed", [], ["b"]])
     );
 
     let turn = mcp.prompt(&turn, json!([{"edit": "a", "text": "new", "defiant": true}, {"hang": true}])).await;

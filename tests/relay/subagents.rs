@@ -64,3 +64,30 @@ async fn a_subagent_brings_its_prompt_model_and_rights() {
         mcp.refused("cursor_execute", mcp.task(fields), "invalid_subagent").await;
     }
 }
+
+#[tokio::test]
+async fn a_codex_subagent_in_a_linked_folder_brings_its_effort_and_rights() {
+    let (sandbox, mut mcp) = worker().await;
+    let definition = "name = 'scout'\r\ndescription = 'Looks'\r\nmodel = 'gpt-9'\r\nmodel_reasoning_effort = 'low'\r\n\
+        sandbox_mode = 'read-only'\r\ndeveloper_instructions = 'Look around.'\r\n";
+    sandbox.write("shared/team/scout.toml", format!("\u{feff}{definition}"));
+    sandbox
+        .shell("mkdir -p .codex/agents; ln -s ../../../shared/team .codex/agents/team; ln -s . .codex/agents/loop")
+        .await;
+
+    assert_eq!(mcp.execute(json!({"agent": "scout"})).await["model"], "grok-4.6[effort=low,fast=false]");
+    assert!(sandbox.prompts_sent()[0].starts_with("Look around.\n"));
+    assert_lacks(&sandbox.sdk_saw("create")[0]["options"]["tools"], "edit");
+}
+
+#[tokio::test]
+async fn a_file_that_is_skipped_or_not_utf_8_says_so() {
+    let sandbox = Sandbox::new().await;
+    sandbox.write("cwd/.claude/agents/explore.yaml", "name: explore");
+    sandbox.write("cwd/.claude/agents/latin.md", b"---\ndescription: caf\xe9\n---\nBody");
+    std::os::unix::fs::symlink("nowhere", sandbox.path("cwd/.claude/agents/lost.md")).unwrap();
+    let listed = sandbox.relay(&["agents"]).await.success();
+    for words in ["explore (read-only)", "explore.yaml (broken)", "it was skipped", "not UTF-8", "lost (broken)"] {
+        assert_contains(&listed, words);
+    }
+}

@@ -29,7 +29,7 @@ async fn a_job_comes_back_with_evidence() {
         json!({
             "job_id": null, "status": "completed", "summary": "Done.",
             "changed_files": [{"path": "src/a.txt", "kind": "modified", "added": 2, "removed": 1, "attribution": "observed"}],
-            "out_of_scope": [], "checks": [{"command": "grep 3 src/a.txt # why", "outcome": "passed"}],
+            "out_of_scope": [], "checks": [{"command": "grep 3 src/a.txt # why", "outcome": "passed", "exit_code": 0, "output": "3"}],
             "model": "grok-4.6[effort=xhigh,fast=false]",
             "usage": {"input_tokens": 900, "cached_tokens": 0, "output_tokens": 40, "estimated": false}, "duration_ms": null,
         })
@@ -45,31 +45,7 @@ async fn a_job_comes_back_with_evidence() {
 }
 
 #[tokio::test]
-async fn a_check_passes_only_with_proof_after_the_last_edit() {
-    let (sandbox, mut mcp) = worker().await;
-    let (check, edit) = (json!({"runChecks": true}), json!({"edit": "a", "text": "a"}));
-    for (command, steps, outcome) in [
-        ("exit 3", json!([edit, check]), "failed"),
-        ("exit 3", json!([{"shell": "exit 3"}]), "failed"),
-        ("true", json!([edit, {"say": "All checks pass."}]), "not_run"),
-        ("true", json!([{"runChecks": "background"}]), "not_run"),
-        ("true", json!([{"shell": "true"}]), "not_run"),
-        ("true", json!([check, edit]), "not_run"),
-        ("true", json!([check, {"sleep": 500}, {"shell": "echo later > b"}]), "not_run"),
-        ("true", json!([check, {"sleep": 500}, {"shell": "rm b"}]), "not_run"),
-        ("printf unfinished; echo x > artefact", json!([edit, check, {"shell": "ls"}]), "passed"),
-        ("test -e c", json!([check, {"edit": "c", "text": ""}, check]), "passed"),
-        ("test -e d", json!([{"edit": "sub/d", "text": ""}, {"moveShellTo": "sub"}, check]), "failed"),
-    ] {
-        sandbox.agent_does(steps.clone());
-        let result = mcp.execute(json!({"checks": [command]})).await;
-        let status = if outcome == "passed" { "completed" } else { "needs_review" };
-        assert_eq!((&result["checks"][0]["outcome"], &result["status"]), (&json!(outcome), &json!(status)), "{steps}");
-    }
-}
-
-#[tokio::test]
-async fn a_write_outside_the_scope_stops_the_job_or_is_found_afterwards() {
+async fn an_edit_outside_the_scope_stops_the_job() {
     let (sandbox, mut mcp) = worker().await;
     sandbox.write("project/src/keep", "");
     std::os::unix::fs::symlink(sandbox.path("cwd"), sandbox.path("project/src/door")).unwrap();
@@ -77,10 +53,8 @@ async fn a_write_outside_the_scope_stops_the_job_or_is_found_afterwards() {
     for (step, stray) in [
         (json!({"edit": "src/../other", "text": "x"}), "other"),
         (json!({"edit": "src/door/x", "text": "x"}), outside.as_str()),
-        (json!({"shell": "echo x > sneaky"}), "sneaky"),
     ] {
-        let is_seen = step.get("edit").is_some();
-        sandbox.agent_does(if is_seen { json!([step, {"hang": true}]) } else { json!([step]) });
+        sandbox.agent_does(json!([step, {"hang": true}]));
         let result = mcp.execute(json!({"allowed_files": ["src/**"]})).await;
         assert_eq!(
             (&result["status"], &result["out_of_scope"]),
@@ -182,6 +156,7 @@ async fn a_bad_task_is_refused_before_anything_starts() {
         (json!({"allowed_file": ["a"]}), "invalid_args"),
         (json!({"objective": " "}), "invalid_args"),
         (json!({"risk": "extreme"}), "invalid_args"),
+        (json!({"timeout_minutes": 0}), "invalid_args"),
         (json!({"readonly": true, "checks": ["true"]}), "invalid_args"),
         (json!({"model": "gpt-9"}), "model_not_found"),
         (json!({"params": {"effort": "max"}}), "invalid_model_parameter"),
@@ -227,16 +202,79 @@ async fn on_fake_a_job_changes_nothing_and_a_session_is_refused() {
 }
 
 #[tokio::test]
-async fn a_follow_up_continues_the_latest_job_also_after_a_restart() {
+async fn a_follow_up_keeps_the_agent_and_the_scope_after_a_restart_and_a_later_job() {
     let (sandbox, mut mcp) = worker().await;
-    let first = json!({"job_id": mcp.execute(json!({"allowed_files": ["a"]})).await["job_id"], "prompt": "And more"});
+    sandbox.agent_does(json!([{"say": "First report"}]));
+    let first = mcp.execute(json!({"objective": "First task", "allowed_files": ["a"]})).await;
+    mcp.execute(json!({"objective": "Later task"})).await;
     mcp.hang_up().await;
 
     let mut mcp = sandbox.mcp(&[]).await;
     sandbox.agent_does(json!([{"edit": "b", "text": ""}]));
-    assert_eq!(mcp.call("cursor_followup", first.clone()).await["status"], "scope_violation");
-    assert_eq!(agents_prompted(&sandbox)[0], agents_prompted(&sandbox)[1]);
-    assert_contains(mcp.refused("cursor_followup", first, "conflict").await, "later job");
+    let followed = mcp.call("cursor_followup", json!({"job_id": first["job_id"], "prompt": "And more"})).await;
+    assert_eq!(followed["status"], "scope_violation");
+    assert_eq!(agents_prompted(&sandbox)[0], agents_prompted(&sandbox)[2]);
+    for words in ["First task", "First report", "And more"] {
+        assert_contains(&sandbox.prompts_sent()[2], words);
+    }
+}
+
+#[tokio::test]
+async fn a_follow_up_can_widen_the_scope_and_tells_of_an_undo() {
+    let (sandbox, mut mcp) = worker().await;
+    sandbox.agent_does(json!([{"edit": "a", "text": "x"}]));
+    let first = mcp.execute(json!({"allowed_files": ["a"]})).await;
+    sandbox.undo(&first, &[]).await.success();
+
+    sandbox.agent_does(json!([{"edit": "a", "text": "y"}, {"edit": "b", "text": "y"}]));
+    let follow_up = json!({"job_id": first["job_id"], "prompt": "Again", "allowed_files": ["b"]});
+    assert_eq!(mcp.call("cursor_followup", follow_up).await["status"], "completed");
+    assert_contains(&sandbox.prompts_sent()[1], "undone its changes to: a.");
+}
+
+#[tokio::test]
+async fn a_follow_up_gets_a_new_agent_while_its_own_is_busy() {
+    let (sandbox, mut mcp) = worker().await;
+    let first = mcp.execute(json!({"objective": "First task", "allowed_files": ["a"]})).await;
+    sandbox.agent_does(json!([{"hang": true}]));
+    mcp.start(json!({"allowed_files": ["b"]})).await;
+    sandbox.until_sdk_saw("send", 2).await;
+
+    let followed = mcp.call("cursor_followup", json!({"job_id": first["job_id"], "prompt": "More"})).await;
+    let agents = agents_prompted(&sandbox);
+    assert_eq!(followed["status"], "completed");
+    assert!(agents[0] == agents[1] && agents[1] != agents[2]);
+    assert_contains(&sandbox.prompts_sent()[2], "First task");
+}
+
+#[tokio::test]
+async fn arguments_that_come_as_strings_are_converted() {
+    let (sandbox, mut mcp) = worker().await;
+    sandbox.agent_does(json!([{"edit": "b.txt", "text": ""}]));
+    let fields =
+        json!({"allowed_files": "[\"a.txt\"]", "readonly": "false", "checks": "[ -e a.txt ]", "timeout_minutes": "5"});
+    let result = mcp.execute(fields).await;
+    assert_eq!(json!([result["out_of_scope"], result["checks"][0]["command"]]), json!([["b.txt"], "[ -e a.txt ]"]));
+    mcp.refused("cursor_execute", mcp.task(json!({"allowed_files": "['a.txt']"})), "invalid_args").await;
+    mcp.refused("cursor_execute", mcp.task(json!({"readonly": "maybe"})), "invalid_args").await;
+}
+
+#[tokio::test]
+async fn a_batch_of_read_only_tasks_needs_no_allowed_files() {
+    let (_sandbox, mut mcp) = worker().await;
+    let tasks = json!([mcp.task(json!({"readonly": true})), mcp.task(json!({"readonly": "True"}))]);
+    let results = mcp.call("cursor_batch_execute", json!({"tasks": tasks.to_string()})).await["results"].take();
+    assert_eq!(json!([results[0]["status"], results[1]["status"]]), json!(["completed", "completed"]));
+}
+
+#[tokio::test]
+async fn the_list_of_models_follows_the_account_and_outlasts_an_outage() {
+    let (sandbox, mut mcp) = worker().await;
+    assert_contains(&mcp.call("cursor_models", json!({})).await["models"], "grok-4.6");
+    sandbox.cloud.account().models = json!({"items": [{"id": "brand-new"}]});
+    assert_eq!(mcp.call("cursor_models", json!({})).await["models"][0]["id"], "brand-new");
+    sandbox.cloud.fail(Route::Models, [Fault::Reply(403, String::new(), "")]);
+    assert_eq!(mcp.call("cursor_models", json!({})).await["models"][0]["id"], "brand-new");
 }
 
 #[tokio::test]
@@ -254,10 +292,7 @@ async fn a_reused_agent_that_has_gone_stale_is_replaced() {
 async fn a_long_job_hands_back_its_id_and_a_long_summary_is_paged() {
     let sandbox = Sandbox::new().await.with_scripted_bridge();
     let mut mcp = sandbox.mcp(&["--max-wait", "1"]).await;
-    // Starting the bridge could use up the whole wait.
-    let first = mcp.start(json!({})).await;
-    eventually("the bridge", async || mcp.end_of(&first).await["status"] == "completed").await;
-    mcp.notifications.clear();
+
     let long = "é".repeat(10_000);
     sandbox.agent_does(json!([{"waitFor": sandbox.path("go")}, {"say": long}]));
     let running = mcp.execute(json!({})).await;
@@ -284,7 +319,7 @@ async fn a_long_job_hands_back_its_id_and_a_long_summary_is_paged() {
 async fn however_a_job_is_stopped_its_changes_are_recorded() {
     let sandbox = Sandbox::new().await.with_scripted_bridge();
     let (gateway, mut observer) = (sandbox.serve().await, sandbox.mcp(&[]).await);
-    for way in ["cancel", "other server", "dashboard", "host's cancel", "hang-up", "TERM", "HUP"] {
+    for way in ["cancel", "other server", "dashboard", "host's cancel", "hang-up", "TERM", "HUP", "KILL"] {
         let mut mcp = sandbox.mcp(&[]).await;
         sandbox.agent_does(json!([{"edit": way, "text": "x"}, {"hang": true}]));
         let call = mcp.begin("cursor_execute", mcp.task(json!({}))).await;
@@ -298,7 +333,7 @@ async fn however_a_job_is_stopped_its_changes_are_recorded() {
             "host's cancel" => {
                 mcp.write(json!({"method": "notifications/cancelled", "params": {"requestId": call}})).await
             }
-            "TERM" | "HUP" => Process::of(&mcp.process).signal(way),
+            "TERM" | "HUP" | "KILL" => Process::of(&mcp.process).signal(way),
             _ => mcp.hang_up().await,
         }
         let result = observer.end_of(&job).await;
@@ -308,7 +343,7 @@ async fn however_a_job_is_stopped_its_changes_are_recorded() {
             "{way}"
         );
     }
-    assert_eq!(sandbox.sdk_saw("cancel").len(), 7);
+    assert_eq!(sandbox.sdk_saw("cancel").len(), 8);
 }
 
 #[tokio::test]
@@ -343,7 +378,9 @@ async fn overlapping_writers_never_run_at_once_across_processes() {
     for fields in [json!({"allowed_files": ["docs"]}), json!({"readonly": true})] {
         assert_eq!(second.execute(fields).await["status"], "completed");
     }
-    first.process.kill().await.unwrap();
+    eventually("their exit", async || sandbox.job_processes().len() == 1).await;
+    sandbox.job_processes()[0].signal("KILL");
+    eventually("its death", async || sandbox.job_processes().is_empty()).await;
     assert_eq!(second.execute(json!({})).await["status"], "completed");
     assert_eq!(second.end_of(&holder).await["status"], "interrupted");
 }

@@ -1,5 +1,6 @@
 //! Cursor's real bridge, with its SDK replaced by `tests/programs/scripted_sdk.js`.
 
+use std::path::PathBuf;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use serde_json::{Value, json};
@@ -25,6 +26,13 @@ impl Sandbox {
         );
         let launcher = self.script("bridge", &launch);
         self.with("CURSOR_SDK_BRIDGE_BIN", launcher)
+    }
+
+    /// From now on the scripted SDK runs commands through the sandbox helper of Cursor's package.
+    pub fn use_real_sandbox(&self) {
+        let is_helper = |file: &PathBuf| file.file_name().is_some_and(|name| name == "cursorsandbox");
+        let helper = files_in(&tool("target/tools/venv/lib")).into_iter().find(is_helper).expect("no sandbox helper");
+        self.write("sdk/sandbox-helper", helper.display().to_string());
     }
 
     /// The steps of the next run. A run with no script says "OK".

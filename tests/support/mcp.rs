@@ -21,8 +21,14 @@ pub struct Mcp {
 
 impl Sandbox {
     pub async fn mcp(&self, args: &[&str]) -> Mcp {
-        let mut process =
-            self.command(BINARY).arg("mcp").args(args).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+        self.mcp_from(BINARY, args).await
+    }
+
+    /// The server gets a process group of its own, as it does from Codex.
+    pub async fn mcp_from(&self, program: &str, args: &[&str]) -> Mcp {
+        let mut command = self.command(program);
+        command.arg("mcp").args(args).process_group(0).stdin(Stdio::piped()).stdout(Stdio::piped());
+        let mut process = command.spawn().unwrap();
         let (input, output) = (process.stdin.take().unwrap(), BufReader::new(process.stdout.take().unwrap()).lines());
         let project = self.path("project").display().to_string();
         let mut mcp =
@@ -157,4 +163,14 @@ pub fn turn_of(reply: &Value) -> Value {
 pub fn merged(mut object: Value, more: Value) -> Value {
     object.as_object_mut().unwrap().extend(more.as_object().unwrap().clone());
     object
+}
+
+/// Describes each changed file in a few words.
+pub fn changes(result: &Value) -> Vec<String> {
+    let describe = |file: &Value| {
+        let words =
+            ["path", "kind", "from", "added", "removed", "attribution"].into_iter().filter_map(|field| file.get(field));
+        words.map(|word| word.as_str().map_or(word.to_string(), Into::into)).collect::<Vec<_>>().join(" ")
+    };
+    result["changed_files"].as_array().unwrap_or_else(|| panic!("{result}")).iter().map(describe).collect()
 }

@@ -9,7 +9,8 @@ use std::time::Duration;
 use tokio::process::Command;
 
 use super::cloud::MockCloud;
-use super::{CURSOR_KEY, RELAY_KEY};
+use super::process::Process;
+use super::{CURSOR_KEY, RELAY_KEY, eventually};
 
 pub const BINARY: &str = env!("CARGO_BIN_EXE_cursor-relay");
 
@@ -30,8 +31,19 @@ pub struct Ran {
 
 impl Sandbox {
     pub async fn new() -> Self {
-        let mut sandbox =
-            Self { cloud: MockCloud::start().await, env: BTreeMap::new(), root: tempfile::tempdir().unwrap() };
+        Self::below(&std::env::temp_dir()).await
+    }
+
+    /// Cursor's sandbox can write anywhere in the temporary folders, so a test of it has to lie elsewhere.
+    pub async fn outside_temporary_folders() -> Self {
+        let places = [PathBuf::from(env!("CARGO_TARGET_TMPDIR")), std::env::home_dir().unwrap()];
+        Self::below(places.iter().find(|place| !place.starts_with("/tmp") && !place.starts_with("/var/tmp")).unwrap())
+            .await
+    }
+
+    async fn below(folder: &Path) -> Self {
+        let root = tempfile::tempdir_in(folder).unwrap();
+        let mut sandbox = Self { cloud: MockCloud::start().await, env: BTreeMap::new(), root };
         for folder in ["home/.codex", "tmp", "cwd", "project"] {
             std::fs::create_dir_all(sandbox.path(folder)).unwrap();
         }
@@ -109,6 +121,23 @@ impl Sandbox {
         run(self.command(BINARY).args(args)).await
     }
 
+    /// Runs a script in the project folder, as the user.
+    pub async fn shell(&self, script: &str) -> String {
+        let identity = ["GIT_AUTHOR", "GIT_COMMITTER"]
+            .into_iter()
+            .flat_map(|role| [(format!("{role}_NAME"), "test"), (format!("{role}_EMAIL"), "test@example.com")]);
+        run(self.command("sh").args(["-ec", script]).envs(identity).current_dir(self.path("project"))).await.success()
+    }
+
+    /// `job` is any reply that names one.
+    pub async fn undo(&self, job: &serde_json::Value, arguments: &[&str]) -> Ran {
+        self.relay(&[&["undo", job["job_id"].as_str().unwrap()], arguments].concat()).await
+    }
+
+    pub async fn until_exists(&self, relative: &str) {
+        eventually(relative, async || self.path(relative).exists()).await;
+    }
+
     /// `codex exec` in the project folder, with none of our variables.
     pub fn codex(&self, args: &[&str]) -> Command {
         let mut command = self.command(tool("tests/node_modules/.bin/codex"));
@@ -130,6 +159,26 @@ impl Sandbox {
 
     /// The command lines of the living processes that mention this sandbox, in those or in their environment.
     pub fn processes(&self) -> Vec<String> {
+        self.processes_with_ids().into_iter().map(|(_, command)| command).collect()
+    }
+
+    pub fn job_processes(&self) -> Vec<Process> {
+        let jobs = self.processes_with_ids().into_iter().filter(|(_, command)| command.contains(" run-job "));
+        jobs.map(|(process, _)| process).collect()
+    }
+
+    /// Kills all at once, as a power cut would. That includes the guards, whose environment is empty.
+    pub async fn kill_everything(&self) {
+        let found = self.processes_with_ids().into_iter().map(|(process, _)| process);
+        let all: Vec<_> = found.flat_map(|process| [process.descendants(), vec![process]].concat()).collect();
+        for signal in ["-STOP", "-KILL"] {
+            let ids = all.iter().map(|process| process.0.to_string());
+            run(Command::new("sh").args(["-c", "kill \"$0\" \"$@\"", signal]).args(ids)).await;
+        }
+        eventually("their end", async || self.processes().is_empty()).await;
+    }
+
+    fn processes_with_ids(&self) -> Vec<(Process, String)> {
         use sysinfo::{ProcessRefreshKind, ProcessStatus, ProcessesToUpdate, System};
         let mut system = System::new().unwrap();
         system.refresh_processes_specifics(
@@ -146,7 +195,7 @@ impl Sandbox {
             .processes()
             .values()
             .filter(is_ours)
-            .map(|process| process.cmd().join(" ".as_ref()).to_string_lossy().into())
+            .map(|process| (Process(process.pid().as_u32()), process.cmd().join(" ".as_ref()).to_string_lossy().into()))
             .collect()
     }
 }
@@ -167,6 +216,15 @@ pub async fn run(command: &mut Command) -> Ran {
     let output = tokio::time::timeout(Duration::from_secs(240), command.output()).await.expect("it hangs").unwrap();
     let text = |bytes| String::from_utf8_lossy(bytes).into_owned();
     Ran { ok: output.status.success(), stdout: text(&output.stdout), stderr: text(&output.stderr) }
+}
+
+/// A job goes on when its host has gone, and must not outlive its test.
+impl Drop for Sandbox {
+    fn drop(&mut self) {
+        for job in self.job_processes() {
+            std::process::Command::new("sh").args(["-c", &format!("kill {} 2>/dev/null", job.0)]).status().unwrap();
+        }
+    }
 }
 
 impl Ran {

@@ -1,4 +1,4 @@
-//! What the CLI's errors mean. A turn that fails looks successful: its error is its last chunk of text.
+//! What the CLI's errors mean. A turn that fails looks successful: its error is its last paragraph.
 
 use serde_json::Value;
 
@@ -8,26 +8,48 @@ use crate::util::text;
 
 pub const SERVICES_FAILED: &str = "Failed to initialize session services";
 
-/// Matches a whole chunk, never words inside an answer.
-pub fn code_of_last_chunk(chunk: &str) -> Option<Code> {
-    let said = chunk.strip_prefix("\n\n")?.trim_end().trim_end_matches('.');
-    let starts = |openings: &[&str]| openings.iter().any(|opening| said.starts_with(opening));
-    Some(match said {
-        "Upgrade your plan to continue" | "Add a payment method to continue" => Code::UsageLimitExceeded,
-        "Please sign in to continue" => Code::CliSignedOut,
-        "Check your settings to continue" => Code::CursorForbidden,
-        _ if starts(&["Error: [unauthenticated]"]) => Code::CliSignedOut,
-        _ if starts(&["Error: RetriableError:"]) => Code::CursorError,
-        _ if starts(&["Error: NonRetriableError:", "Error: ActionRequiredError:", "Request blocked We are unable"]) => {
-            Code::RunFailed
-        }
-        _ => return None,
+const WHOLE_PARAGRAPHS: [(&str, Code); 4] = [
+    ("Upgrade your plan to continue", Code::UsageLimitExceeded),
+    ("Add a payment method to continue", Code::UsageLimitExceeded),
+    ("Please sign in to continue", Code::CliSignedOut),
+    ("Check your settings to continue", Code::CursorForbidden),
+];
+const BLOCKED: &str = "Request blocked We are unable";
+const ERROR: &str = "Error: ";
+const MAX_PARAGRAPH_BYTES: usize = 16 * 1024;
+
+/// Whether a paragraph that begins like this could turn out to be an error.
+pub fn may_become_error(paragraph: &str) -> bool {
+    let said = paragraph.trim();
+    let mut known = WHOLE_PARAGRAPHS.iter().map(|(words, _)| *words).chain([BLOCKED, ERROR]);
+    let is_on_the_way = known.any(|words| words.starts_with(said)) || said.starts_with(ERROR);
+    paragraph.len() <= MAX_PARAGRAPH_BYTES && (is_on_the_way || code_of_paragraph(said).is_some())
+}
+
+/// Matches a whole paragraph, never words inside an answer.
+fn code_of_paragraph(paragraph: &str) -> Option<Code> {
+    let said = paragraph.trim().trim_end_matches('.');
+    if let Some((_, code)) = WHOLE_PARAGRAPHS.iter().find(|(words, _)| *words == said) {
+        return Some(*code);
+    }
+    if said.starts_with(BLOCKED) {
+        return Some(Code::RunFailed);
+    }
+    let error = said.strip_prefix(ERROR)?;
+    let kind = error.split(' ').next()?;
+    let is_error = kind.ends_with("Error:") || kind.starts_with('[') && kind.ends_with(']');
+    is_error.then(|| match kind {
+        _ if error.contains("[resource_exhausted]") => Code::UsageLimitExceeded,
+        _ if error.contains("[unauthenticated]") => Code::CliSignedOut,
+        "[permission_denied]" => Code::CursorForbidden,
+        "NonRetriableError:" | "ActionRequiredError:" => Code::RunFailed,
+        _ => Code::CursorError,
     })
 }
 
-pub fn of_last_chunk(chunk: &str, redactor: &Redactor) -> Option<Failure> {
-    let said = text::excerpt(&redactor.clean(chunk), 600);
-    Some(code_of_last_chunk(chunk)?.because(format!("Cursor ended the turn with an error: {said}")))
+pub fn of_last_paragraph(paragraph: &str, redactor: &Redactor) -> Option<Failure> {
+    let said = text::excerpt(&redactor.clean(paragraph), 600);
+    Some(code_of_paragraph(paragraph)?.because(format!("Cursor ended the turn with an error: {said}")))
 }
 
 /// The useful words of a JSON-RPC error are under `data`.

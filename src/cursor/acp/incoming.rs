@@ -7,18 +7,16 @@ use std::borrow::Cow;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::errors;
 use crate::cursor::updates;
 use crate::util::text;
 
 #[derive(Debug, PartialEq)]
 pub enum Incoming {
-    /// One or more chunks of one kind. A chunk that reads like one of Cursor's errors is never joined.
+    /// One or more chunks of one kind. A chunk that opens a paragraph, as Cursor's errors do, starts a new one.
     Text {
         session_id: String,
         is_thought: bool,
         text: String,
-        may_be_error: bool,
     },
     Message(Value),
 }
@@ -89,19 +87,16 @@ impl Chunk<'_> {
     fn join(self, messages: &mut Vec<Incoming>) {
         let ChunkParams { session_id: id, update: ChunkUpdate { session_update, content } } = self.params;
         let thought = session_update == ChunkKind::AgentThoughtChunk;
-        let may_be_error = !thought && errors::code_of_last_chunk(&content.text).is_some();
+        let opens_paragraph = content.text.starts_with("\n\n");
         match messages.last_mut() {
-            Some(Incoming::Text { session_id, is_thought, text, may_be_error: false })
-                if !may_be_error && *is_thought == thought && *session_id == id =>
+            Some(Incoming::Text { session_id, is_thought, text })
+                if !opens_paragraph && *is_thought == thought && *session_id == id =>
             {
                 text.push_str(&content.text);
             }
-            _ => messages.push(Incoming::Text {
-                session_id: id.into(),
-                is_thought: thought,
-                text: content.text.into(),
-                may_be_error,
-            }),
+            _ => {
+                messages.push(Incoming::Text { session_id: id.into(), is_thought: thought, text: content.text.into() })
+            }
         }
     }
 }

@@ -17,17 +17,18 @@ use secrecy::ExposeSecret;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use tokio::io::AsyncWriteExt;
-use tokio::process::ChildStdin;
+use tokio::process::{ChildStdin, Command};
 use tokio::time::timeout;
 
 use crate::config::{Setting, Settings};
-use crate::supervisor::{self, Supervised};
+use crate::supervisor::{self, Supervised, Tag};
 use crate::types::failure::{Code, Failure, Result};
 use crate::util::redact::Redactor;
 use crate::util::text;
 use incoming::Incoming;
 use lines::Output;
 
+const AUTH_TOKEN: &str = "CURSOR_AUTH_TOKEN";
 const WRITE_TIMEOUT: Duration = Duration::from_secs(10);
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, schemars::JsonSchema, strum::Display)]
@@ -78,7 +79,7 @@ impl Connection {
         let config = config::prepare(spawn)
             .map_err(|error| unusable(format!("cannot be given a configuration of its own: {error:#}")))?;
 
-        let mut command = supervisor::command(&program, &redactor);
+        let mut command = command(&program, settings);
         // A repository's own configuration could approve commands, and its .envrc would be run.
         command.arg("--disable-project-configs").envs([("DIRENV_DISABLE", "1"), ("NO_OPEN_BROWSER", "1")]);
         command.env("CURSOR_CONFIG_DIR", config.path()).current_dir(spawn.cwd);
@@ -163,6 +164,10 @@ impl Connection {
         Ok(())
     }
 
+    pub fn process_tag(&self) -> &Tag {
+        &self.process.tag
+    }
+
     /// Closing its input would not stop it.
     pub async fn stop(self) {
         self.process.stop().await;
@@ -218,6 +223,13 @@ impl Connection {
     }
 }
 
+/// The CLI itself needs its own token, and the way through a proxy.
+fn command(program: &Path, settings: &Settings) -> Command {
+    let mut hidden = supervisor::hidden_variables(settings);
+    hidden.retain(|name| name != AUTH_TOKEN && !name.to_string_lossy().to_uppercase().ends_with("_PROXY"));
+    supervisor::command(program, &hidden)
+}
+
 fn find_program(settings: &Settings) -> Result<PathBuf> {
     which::which(&settings.agent_program)
         .map_err(|_| unusable(format!("was not found (`{}`)", settings.agent_program.display())))
@@ -227,14 +239,14 @@ fn find_program(settings: &Settings) -> Result<PathBuf> {
 pub async fn inspect(settings: &Settings) -> Result<String> {
     let program = find_program(settings)?;
     let ask = async |args: &[&str]| {
-        let mut command = supervisor::command(&program, &settings.redactor());
+        let mut command = command(&program, settings);
         command.args(args).stdout(Stdio::piped()).kill_on_drop(true);
         let output = timeout(Duration::from_secs(15), command.output()).await.ok()?.ok()?;
         output.status.success().then(|| String::from_utf8_lossy(&output.stdout).into_owned())
     };
     let version =
         ask(&["--version"]).await.ok_or_else(|| unusable(format!("at {} does not run", program.display())))?;
-    let has_key = settings.cli_key.is_some() || std::env::var_os("CURSOR_AUTH_TOKEN").is_some();
+    let has_key = settings.cli_key.is_some() || std::env::var_os(AUTH_TOKEN).is_some();
     let has_login = async || {
         ask(&["status", "--format", "json"])
             .await

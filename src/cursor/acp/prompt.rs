@@ -71,11 +71,10 @@ impl PromptTurn<'_> {
                 incoming = self.connection.output.next() => match incoming? {
                     // A sub-agent's words are not the answer.
                     Incoming::Text { session_id, .. } if session_id != self.connection.session_id => {}
-                    Incoming::Text { text, is_thought, may_be_error, .. } => {
-                        self.take_text(text, is_thought, may_be_error).await;
-                    }
+                    Incoming::Text { text, is_thought: true, .. } => self.emit([Event::Reasoning(text)]).await,
+                    Incoming::Text { text, .. } => self.take_text(text).await,
                     Incoming::Message(message) => match self.connection.result_of(self.request_id, &message) {
-                        Some(result) => return Ok(self.conclude(&result?)),
+                        Some(result) => return Ok(self.conclude(&result?).await),
                         None => self.take_message(message).await?,
                     },
                 },
@@ -83,12 +82,20 @@ impl PromptTurn<'_> {
         }
     }
 
-    async fn take_text(&mut self, text: String, is_thought: bool, may_be_error: bool) {
-        if may_be_error {
+    /// An error can come in several chunks, so a paragraph is held back for as long as it could be one.
+    async fn take_text(&mut self, text: String) {
+        let paragraph = if text.starts_with("\n\n") {
             self.emit([]).await;
-            self.possible_error = Some(text);
+            text
+        } else if let Some(held_back) = self.possible_error.take() {
+            held_back + &text
         } else {
-            self.emit([if is_thought { Event::Reasoning(text) } else { Event::Text(text) }]).await;
+            return self.emit([Event::Text(text)]).await;
+        };
+        if errors::may_become_error(&paragraph) {
+            self.possible_error = Some(paragraph);
+        } else {
+            self.emit([Event::Text(paragraph)]).await;
         }
     }
 
@@ -102,6 +109,7 @@ impl PromptTurn<'_> {
                 }
             }
             method if questions::needs_a_person(method) && message.get("id").is_some() => {
+                self.complete_call_in(&mut message);
                 let (open, question) = Open::new(message);
                 self.open.push(open);
                 // The plan is in no message, so the answer would lack it.
@@ -113,6 +121,18 @@ impl PromptTurn<'_> {
             _ => self.connection.dismiss(&message).await?,
         }
         Ok(())
+    }
+
+    /// A request may carry only the id of the call that it is about.
+    fn complete_call_in(&self, request: &mut Value) {
+        let Some(Value::Object(call)) = request.pointer_mut("/params/toolCall") else { return };
+        let known = call.get("toolCallId").and_then(Value::as_str).and_then(|id| self.calls.get(id));
+        for (name, value) in known.into_iter().flatten() {
+            let field = call.entry(name).or_insert(Value::Null);
+            if field.is_null() {
+                *field = value.clone();
+            }
+        }
     }
 
     fn activity(&mut self, update: Value) -> Option<Activity> {
@@ -145,9 +165,12 @@ impl PromptTurn<'_> {
         Some(Activity { call_id, tool, finished, action })
     }
 
-    fn conclude(&self, result: &Value) -> Outcome {
+    async fn conclude(&mut self, result: &Value) -> Outcome {
         let error =
-            self.possible_error.as_ref().and_then(|chunk| errors::of_last_chunk(chunk, &self.connection.redactor));
+            self.possible_error.as_ref().and_then(|text| errors::of_last_paragraph(text, &self.connection.redactor));
+        if error.is_none() {
+            self.emit([]).await;
+        }
         match (error, result["stopReason"].as_str().unwrap_or_default()) {
             (Some(failure), _) => Outcome::Failed(failure),
             (None, "end_turn") => Outcome::Completed,

@@ -74,9 +74,13 @@ impl Open {
                     list(&call["locations"]).chain(list(&call["content"])).filter_map(|place| place["path"].as_str());
                 let reason =
                     text::join(list(&call["content"]).filter_map(|part| part["content"]["text"].as_str()), "\n");
+                let title = string(&call["title"]);
+                let in_title = title.strip_prefix('`').and_then(|rest| rest.strip_suffix('`')).unwrap_or(&title);
+                let command = call["rawInput"]["command"].as_str().unwrap_or(in_title).to_owned();
                 (
-                    string(&call["title"]),
+                    if title.is_empty() { command.clone() } else { title },
                     About::Permission {
+                        command,
                         tool_kind: string(&call["kind"]),
                         reason,
                         locations: paths.map(Into::into).collect(),

@@ -48,8 +48,8 @@ impl Cloud {
             has_gap: false,
             heard_at: Instant::now(),
         };
-        let too_long = |_| Code::RunFailed.because("The run did not end within two hours, so it was stopped.");
-        let run = timeout(RUN_TIMEOUT, reader.until_ended()).await.map_err(too_long)??;
+        let too_long = || Code::RunFailed.because("The run did not end within two hours, so it was stopped.");
+        let run = crate::util::awake::timeout(RUN_TIMEOUT, reader.until_ended()).await.ok_or_else(too_long)??;
         Ok(reader.conclude(run).await)
     }
 }

@@ -12,6 +12,8 @@ use futures_util::{Stream, TryStreamExt, stream};
 use tokio_util::codec::{Decoder, FramedRead};
 use tokio_util::io::StreamReader;
 
+use crate::util::awake;
+
 /// Heartbeats come every 15 s, but the first can take 36 s.
 const SILENCE_TIMEOUT: Duration = Duration::from_secs(60);
 
@@ -20,7 +22,7 @@ const UNREAD_UPDATES: [&[u8]; 4] = [b"text-delta\"", b"thinking-delta\"", b"toke
 
 pub fn events(response: reqwest::Response, max_frame_bytes: usize) -> impl Stream<Item = Result<Event, String>> {
     let chunks = stream::try_unfold(response, async |mut response| {
-        let chunk = tokio::time::timeout(SILENCE_TIMEOUT, response.chunk()).await?;
+        let chunk = awake::timeout(SILENCE_TIMEOUT, response.chunk()).await.ok_or(io::ErrorKind::TimedOut)?;
         let chunk = chunk.map_err(|error| io::Error::other(error.without_url()))?;
         io::Result::Ok(chunk.map(|chunk| (chunk, response)))
     });

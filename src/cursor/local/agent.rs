@@ -6,11 +6,10 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use secrecy::ExposeSecret;
 use serde_json::{Map, Value, json};
-
 use uuid::Uuid;
 
 use crate::model::Model;
-
+use crate::supervisor::Tag;
 use crate::types::failure::Failure;
 
 use super::bridge::Bridge;
@@ -104,10 +103,8 @@ impl Agent {
         }
     }
 
-    /// Returns when the bridge is gone, with every run and command in it. A new one takes its place.
-    pub async fn end_bridge(&self) {
-        self.bridge.lost.cancel();
-        self.bridge.gone.cancelled().await;
+    pub fn process_tag(&self) -> &Tag {
+        &self.bridge.tag
     }
 
     pub fn id(&self) -> &str {

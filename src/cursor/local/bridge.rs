@@ -15,12 +15,12 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::callbacks::Callbacks;
 use super::connect::{CallError, Connect};
-use super::{BridgeHome, BridgeOptions, START_TIMEOUT, unavailable, wire};
+use super::{BridgeOptions, Purpose, START_TIMEOUT, unavailable, wire};
 use crate::config::Setting;
-use crate::supervisor::{self, Supervised};
+use crate::supervisor::{self, Supervised, Tag};
 use crate::types::failure::Result;
 use crate::util::redact::Redactor;
-use crate::util::{private, text};
+use crate::util::{awake, private, text};
 
 const MAX_LOG_LINE_BYTES: usize = 64 * 1024;
 
@@ -35,31 +35,35 @@ pub struct Bridge {
     pub private_home: Option<PathBuf>,
     /// This is cancelled when the process is gone, or to have it replaced.
     pub lost: CancellationToken,
-    /// This is cancelled once all that the process started is gone too.
-    pub gone: CancellationToken,
+    /// This marks the process and all that it starts.
+    pub tag: Tag,
     _log_drain: AbortOnDropHandle<()>,
 }
 
 impl Bridge {
-    pub async fn start(options: &BridgeOptions) -> Result<(Arc<Self>, Supervised)> {
-        let program = which::which(&options.program)
-            .map_err(|_| unavailable(format_args!("was not found (`{}`)", options.program.display())))?;
-        let started = tokio::time::timeout(START_TIMEOUT, Self::launch(&program, options)).await;
-        let started = started.unwrap_or_else(|_| Err(anyhow!("it was not ready within 30 s")));
+    pub async fn start(options: &BridgeOptions, purpose: &Purpose) -> Result<(Arc<Self>, Supervised)> {
+        let program = find_program(options)?;
+        let started = awake::timeout(START_TIMEOUT, Self::launch(&program, options, purpose)).await;
+        let started = started.unwrap_or_else(|| Err(anyhow!("it was not ready within 30 s")));
         let refused =
             |error| unavailable(options.redactor.clean(format!("at {} cannot be used: {error:#}", program.display())));
         started.map_err(refused)
     }
 
-    async fn launch(program: &Path, options: &BridgeOptions) -> anyhow::Result<(Arc<Self>, Supervised)> {
+    async fn launch(
+        program: &Path,
+        options: &BridgeOptions,
+        purpose: &Purpose,
+    ) -> anyhow::Result<(Arc<Self>, Supervised)> {
         // What an earlier bridge left is of no use to this one.
         let folder = options.scratch.join("bridge");
         tokio::fs::remove_dir_all(&folder).await.ok();
         let (empty_folder, home) = (folder.join("workspace"), folder.join("home"));
         private::create_dir(&empty_folder)?;
-        let private_home = (options.home == BridgeHome::Private).then_some(home);
+        let private_home = (!purpose.is_job).then_some(home);
 
         let mut command = command(program, options, &empty_folder);
+        command.current_dir(purpose.folder.as_ref().unwrap_or(&empty_folder)).envs(purpose.environment.clone());
         if let Some(home) = &private_home {
             private::create_dir(home)?;
             command.envs(["HOME", "USERPROFILE"].map(|name| (name, home)));
@@ -83,7 +87,7 @@ impl Bridge {
             empty_folder,
             private_home,
             lost: CancellationToken::new(),
-            gone: CancellationToken::new(),
+            tag: process.tag.clone(),
             _log_drain: AbortOnDropHandle::new(drain),
         };
         bridge.probe_restrictions().await?;
@@ -103,9 +107,14 @@ impl Bridge {
     }
 }
 
+pub fn find_program(options: &BridgeOptions) -> Result<PathBuf> {
+    which::which(&options.program)
+        .map_err(|_| unavailable(format_args!("was not found (`{}`)", options.program.display())))
+}
+
 fn command(program: &Path, options: &BridgeOptions, workspace: &Path) -> Command {
-    let mut command = supervisor::command(program, &options.redactor);
-    command.arg("--workspace").arg(workspace).current_dir(workspace).stderr(Stdio::piped());
+    let mut command = supervisor::command(program, &options.hidden_variables);
+    command.arg("--workspace").arg(workspace).stderr(Stdio::piped());
     // With the first of these the wheel's launcher would start itself for ever.
     let ours_to_decide =
         ["BRIDGE_BIN", "BRIDGE_HOST", "BRIDGE_PORT", "LOCAL_STORE", "TOOL_CALLBACK_URL", "TOOL_CALLBACK_AUTH_TOKEN"];
@@ -116,7 +125,7 @@ fn command(program: &Path, options: &BridgeOptions, workspace: &Path) -> Command
         Some(url) => command.env(Setting::CursorUrl.name(), url.as_str().trim_end_matches('/')),
         None => command.env_remove(Setting::CursorUrl.name()),
     };
-    command.env("CURSOR_SDK_CLIENT_LANGUAGE", "rust").envs(options.environment.clone());
+    command.env("CURSOR_SDK_CLIENT_LANGUAGE", "rust");
     command
 }
 

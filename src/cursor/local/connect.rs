@@ -15,7 +15,7 @@ use tokio_util::io::StreamReader;
 use crate::cursor::failures::refusal;
 use crate::types::failure::{Code, Failure, describe};
 use crate::util::redact::Redactor;
-use crate::util::text;
+use crate::util::{awake, text};
 
 const CALL_TIMEOUT: Duration = Duration::from_secs(60);
 const PING_TIMEOUT: Duration = Duration::from_secs(5);
@@ -55,14 +55,19 @@ impl Connect {
 
     /// None of the replies that we need says more than that it worked.
     pub async fn call(&self, method: &str, request: &impl Serialize) -> Result<(), CallError> {
-        let response = self.post(method).json(request).timeout(CALL_TIMEOUT).send().await?;
-        accepted(response).await?.bytes().await?;
-        Ok(())
+        self.call_within(CALL_TIMEOUT, method, request).await
     }
 
     pub async fn ping(&self) -> Result<(), CallError> {
-        let request = self.post("SdkBridgeControlService/Ping").json(&serde_json::json!({}));
-        accepted(request.timeout(PING_TIMEOUT).send().await?).await.map(drop)
+        self.call_within(PING_TIMEOUT, "SdkBridgeControlService/Ping", &serde_json::json!({})).await
+    }
+
+    async fn call_within(&self, max_wait: Duration, method: &str, request: &impl Serialize) -> Result<(), CallError> {
+        let call = async {
+            accepted(self.post(method).json(request).send().await?).await?.bytes().await?;
+            Ok(())
+        };
+        awake::timeout(max_wait, call).await.unwrap_or_else(|| Err(CallError::Broken("it did not answer".to_owned())))
     }
 
     /// The messages of a streaming reply. It ends only after a clean end frame; any other end is an error.

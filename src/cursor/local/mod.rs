@@ -9,6 +9,7 @@ mod probe;
 mod run;
 mod wire;
 
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
@@ -16,7 +17,7 @@ use std::time::Duration;
 use reqwest::Url;
 use secrecy::SecretString;
 use tokio::sync::{SetOnce, watch};
-use tokio::time::{Instant, sleep, timeout};
+use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;
 
 pub use agent::{Agent, AgentOptions, CustomTool, Rights};
@@ -24,7 +25,9 @@ pub use callbacks::ToolOutput;
 pub use probe::{Probe, probe};
 
 use crate::config::Settings;
+use crate::supervisor;
 use crate::types::failure::{Code, Failure, Result};
+use crate::util::awake;
 use crate::util::redact::Redactor;
 use bridge::Bridge;
 
@@ -34,24 +37,23 @@ const NO_SANDBOX_WORDS: &str = "sandboxing is not supported";
 const START_TIMEOUT: Duration = Duration::from_secs(30);
 const MAX_RESTART_DELAY: Duration = Duration::from_secs(60);
 
-/// Whose home folder the bridge sees. It keeps its transcripts there.
-#[derive(Clone, Copy, PartialEq)]
-pub enum BridgeHome {
-    /// An empty one in our scratch folder, so that a gateway request leaves nothing behind.
-    Private,
-    /// The user's, which the commands of delegated work need.
-    User,
+/// What a bridge is started for.
+#[derive(Default)]
+pub struct Purpose {
+    /// A job's commands need the user's home folder. Otherwise the bridge gets an empty one, and leaves nothing behind.
+    pub is_job: bool,
+    /// The bridge starts here in place of an empty folder.
+    pub folder: Option<PathBuf>,
+    pub environment: Vec<(&'static str, OsString)>,
 }
 
 struct BridgeOptions {
     program: PathBuf,
     scratch: PathBuf,
-    home: BridgeHome,
     cursor_url: Option<Url>,
     key: SecretString,
     redactor: Redactor,
-    /// Further variables for the bridge.
-    environment: Vec<(&'static str, String)>,
+    hidden_variables: Vec<OsString>,
 }
 
 #[derive(Clone)]
@@ -64,30 +66,35 @@ enum State {
 pub struct Local {
     options: BridgeOptions,
     state: watch::Sender<State>,
-    wanted: SetOnce<()>,
+    wanted: SetOnce<Purpose>,
 }
 
 impl Local {
-    pub(super) fn new(settings: &Settings, key: SecretString, scratch: PathBuf, home: BridgeHome) -> Self {
+    pub(super) fn new(settings: &Settings, key: SecretString, scratch: PathBuf) -> Self {
         let options = BridgeOptions {
             program: settings.bridge_program.clone(),
             scratch,
-            home,
             cursor_url: settings.custom_cursor_url().cloned(),
             key,
             redactor: settings.redactor(),
-            environment: Vec::new(),
+            hidden_variables: supervisor::hidden_variables(settings),
         };
         Self { options, state: watch::Sender::new(State::Starting), wanted: SetOnce::new() }
     }
 
     /// Keeps a bridge running from its first use until `stop`. One that is installed later is picked up too.
     pub async fn supervise(&self, stop: &CancellationToken) {
-        stop.run_until_cancelled(self.wanted.wait()).await;
+        if let Some(purpose) = stop.run_until_cancelled(self.wanted.wait()).await {
+            self.keep_running(purpose, stop).await;
+        }
+        self.state.send_replace(State::Unusable(Code::ShuttingDown.because("cursor-relay is stopping.")));
+    }
+
+    async fn keep_running(&self, purpose: &Purpose, stop: &CancellationToken) {
         let mut pause = Duration::ZERO;
         loop {
             let began = Instant::now();
-            let Some(started) = stop.run_until_cancelled(Bridge::start(&self.options)).await else { break };
+            let Some(started) = stop.run_until_cancelled(Bridge::start(&self.options, purpose)).await else { break };
             match started {
                 Ok((bridge, mut process)) => {
                     self.state.send_replace(State::Ready(bridge.clone()));
@@ -99,7 +106,7 @@ impl Local {
                     self.state.send_replace(State::Starting);
                     bridge.lost.cancel();
                     process.stop().await;
-                    bridge.gone.cancel();
+
                     let is_crash_loop = began.elapsed() < Duration::from_secs(10);
                     pause = if is_crash_loop {
                         (pause * 2).clamp(Duration::from_millis(50), Duration::from_secs(5))
@@ -114,12 +121,16 @@ impl Local {
             }
             stop.run_until_cancelled(sleep(pause)).await;
         }
-        self.state.send_replace(State::Unusable(Code::ShuttingDown.because("cursor-relay is stopping.")));
     }
 
-    /// Has the bridge started, without waiting for it.
-    pub fn wake(&self) {
-        self.wanted.set(()).ok();
+    /// Has the bridge started, without waiting for it. The first purpose counts.
+    pub fn wake(&self, purpose: Purpose) {
+        self.wanted.set(purpose).ok();
+    }
+
+    /// Finds the bridge's program, without starting it.
+    pub fn check_installed(&self) -> Result<()> {
+        bridge::find_program(&self.options).map(drop)
     }
 
     /// Why there is no bridge to use, if so.
@@ -139,14 +150,14 @@ impl Local {
     }
 
     async fn bridge(&self) -> Result<Arc<Bridge>> {
-        self.wake();
+        self.wake(Purpose::default());
         let is_settled = |state: &State| match state {
             State::Starting => false,
             State::Ready(bridge) => !bridge.lost.is_cancelled(),
             State::Unusable(_) => true,
         };
         let mut states = self.state.subscribe();
-        match timeout(START_TIMEOUT, states.wait_for(is_settled)).await.ok().and_then(Result::ok).as_deref() {
+        match awake::timeout(START_TIMEOUT, states.wait_for(is_settled)).await.and_then(Result::ok).as_deref() {
             Some(State::Ready(bridge)) => Ok(bridge.clone()),
             Some(State::Unusable(failure)) => Err(failure.clone()),
             _ => Err(unavailable("is still starting after 30 s")),

@@ -10,7 +10,7 @@ use tokio::sync::mpsc;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::bridge::Bridge;
-use super::{Agent, AgentOptions, BridgeHome, Local, Rights, no_sandbox, unavailable};
+use super::{Agent, AgentOptions, Local, Purpose, Rights, no_sandbox, unavailable};
 use crate::config::Settings;
 use crate::cursor::Prompt;
 use crate::model::Model;
@@ -35,12 +35,12 @@ pub async fn probe(settings: &Settings) -> Result<Probe> {
     let address = refusing_server.local_addr().map_err(cannot_prepare)?;
     let refuse = axum::serve(refusing_server, Router::new().fallback(StatusCode::UNAUTHORIZED));
     let _refusing = AbortOnDropHandle::new(tokio::spawn(refuse.into_future()));
-    let mut options = Local::new(settings, "no-key".into(), scratch.path().to_owned(), BridgeHome::Private).options;
-    options.environment = vec![
-        ("CURSOR_BACKEND_URL", format!("http://{address}")),
-        ("CURSOR_SDK_LOCAL_MODEL_CATALOG_JSON", r#"[{"id":"default"}]"#.to_owned()),
+    let options = Local::new(settings, "no-key".into(), scratch.path().to_owned()).options;
+    let environment = vec![
+        ("CURSOR_BACKEND_URL", format!("http://{address}").into()),
+        ("CURSOR_SDK_LOCAL_MODEL_CATALOG_JSON", r#"[{"id":"default"}]"#.into()),
     ];
-    let (bridge, process) = Bridge::start(&options).await?;
+    let (bridge, process) = Bridge::start(&options, &Purpose { environment, ..Purpose::default() }).await?;
 
     // The bridge tests its sandbox only when a run is about to start.
     let rights = Rights::Write { cwd: bridge.empty_folder.clone(), sandbox: true };

@@ -11,12 +11,13 @@ use tokio::time::{Instant, sleep_until};
 use super::callbacks::{Call, Callback};
 use super::connect::CallError;
 use super::parallel_calls::CallCollector;
-use super::{Agent, ToolOutput, wire};
+use super::{Agent, Rights, ToolOutput, wire};
 use crate::cursor::failures::run_failure;
 use crate::cursor::last_message::LastMessage;
 use crate::cursor::{Prompt, updates};
 use crate::types::event::{Activity, Event, Outcome, ToolCall};
 use crate::types::failure::{Code, Failure};
+use crate::util::awake::Timer;
 use crate::util::{secrets, text};
 
 /// The bridge sends a keep-alive every 15 s, but none before the run exists.
@@ -41,7 +42,7 @@ struct Run<'a> {
     calls: Vec<OpenCall>,
     message: LastMessage,
     error_said: Option<String>,
-    heard_at: Instant,
+    silence: Timer,
 }
 
 enum Input {
@@ -84,7 +85,7 @@ async fn run(
         calls: Vec::new(),
         message: LastMessage::default(),
         error_said: None,
-        heard_at: Instant::now(),
+        silence: Timer::new(SILENCE_TIMEOUT),
     };
 
     let failure = loop {
@@ -96,9 +97,9 @@ async fn run(
             Some(outputs) = outputs.recv() => Input::Outputs(outputs),
             frame = frames.next() => Input::Frame(frame.unwrap_or_else(|| broken("the stream ended without a result"))),
             Some(callback) = callbacks.recv() => Input::Callback(callback),
-            () = sleep_until(calls_deadline.unwrap_or(run.heard_at)), if calls_deadline.is_some() => Input::CallsAreComplete,
+            () = sleep_until(calls_deadline.unwrap_or_else(Instant::now)), if calls_deadline.is_some() => Input::CallsAreComplete,
             () = bridge.lost.cancelled() => Input::Frame(broken("it has exited")),
-            () = sleep_until(run.heard_at + SILENCE_TIMEOUT) => break run.give_up_on_silence(),
+            () = run.silence.elapsed() => break run.give_up_on_silence(),
         };
         match run.take(input).await {
             Ok(None) => {}
@@ -142,7 +143,7 @@ impl Run<'_> {
     }
 
     async fn take_frame(&mut self, frame: &[u8]) -> Step {
-        self.heard_at = Instant::now();
+        self.silence = Timer::new(SILENCE_TIMEOUT);
         // Skipping it could lose text, or miss a forbidden tool.
         let unreadable = |_| Code::CursorError.because("Cursor's bridge sent an event that cannot be read.");
         let frame: wire::Frame = updates::parse(frame).map_err(unreadable)?;
@@ -287,9 +288,12 @@ impl Run<'_> {
 
     async fn failure(&self, error: &CallError) -> Failure {
         let failure = self.agent.failure(error).await;
-        // Once the run exists, no error may tell the client that a retry is free.
+        // An agent without tools of its own has left no trace when it dies with its bridge. Any other may have.
+        let has_died_cleanly = self.agent.is_lost() && matches!(self.agent.options.rights, Rights::ClientTools(_));
+        let may_have_acted = matches!(error, CallError::Broken(_)) && !has_died_cleanly;
+        // Once the run exists, no error may say that a retry is free.
         match self.id {
-            Some(_) if failure.code.is_safe_to_retry() => {
+            Some(_) if failure.code.is_safe_to_retry() || may_have_acted => {
                 Code::CursorError.because(self.agent.bridge.redactor.clean(format!("The run's stream broke: {error}")))
             }
             _ => failure,

@@ -1,5 +1,6 @@
 //! One run: what was asked and answered, how it went, and what it cost.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use askama::Template;
@@ -22,7 +23,7 @@ use crate::types::failure::Result;
 use crate::types::item::{Item, Role};
 use crate::util::text;
 use crate::workspace::evidence::Evidence;
-use crate::workspace::undo::{self, Undone};
+use crate::workspace::undo::{self, Selection, Undone};
 
 const MAX_FILES_SHOWN: usize = 300;
 const MAX_FILES_UNFOLDED: usize = 3;
@@ -45,6 +46,8 @@ struct RunPage {
     curl: Option<String>,
     contract: Option<Contract>,
     evidence: Option<Evidence>,
+    /// These paths have been reverted.
+    undone: HashSet<String>,
 }
 
 /// A stretch of the timeline. `left` and `width` are percent.
@@ -100,6 +103,7 @@ pub async fn show(State(relay): State<Arc<Relay>>, page: Page, Path(id): Path<St
         curl: curl.filter(|command| command.len() <= MAX_CURL_BYTES),
         contract,
         evidence: store.part(&id, Part::Evidence).await?.pop(),
+        undone: undo::undone_paths(store, &id).await?.into_iter().collect(),
         page,
         run,
     })
@@ -128,16 +132,17 @@ pub async fn undo(
     Path(id): Path<String>,
     RawQuery(query): RawQuery,
 ) -> Result<Html<String>> {
-    let undone = undo::undo(&relay.store, &relay.settings.home, &id, query.as_deref() == Some("all")).await?;
+    let selection = Selection { includes_unattributed: query.as_deref() == Some("all"), ..Selection::default() };
+    let undone = undo::undo(&relay.store, &relay.settings.home, &id, selection).await?;
     render(&UndonePage { page, id, undone })
 }
 
 impl RunPage {
-    fn has_changes(&self, agents_alone: bool) -> bool {
+    fn has_changes_left(&self, observed: bool) -> bool {
         self.evidence
             .iter()
             .flat_map(|evidence| &evidence.changes)
-            .any(|change| change.is_agents_alone() == agents_alone)
+            .any(|change| change.observed == observed && !self.undone.contains(&change.path))
     }
 }
 

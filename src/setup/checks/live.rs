@@ -1,7 +1,6 @@
 //! Tiny real turns, each testing one thing that we assume about Cursor.
 
 use std::path::Path;
-
 use std::time::Duration;
 
 use serde_json::json;
@@ -10,7 +9,6 @@ use tokio::time::{Instant, timeout};
 use crate::config::{BackendChoice, Settings};
 use crate::conversation::{Request, Tool, ToolInput};
 use crate::cursor::acp;
-use crate::cursor::local::BridgeHome;
 
 use super::Check;
 use crate::jobs::{JobStatus, Risk, Task};
@@ -23,9 +21,15 @@ use crate::types::content::Content;
 use crate::types::event::{Event, Outcome};
 use crate::types::failure::{Code, Result};
 use crate::types::item::{Item, Output, Role};
-use crate::util::secrets;
+use crate::util::{secrets, text};
 
 const TURN_TIMEOUT: Duration = Duration::from_secs(240);
+/// Each is a command, a file and its source. Like a real suite, the test prints much and uses a temporary file.
+const TESTS: [(&str, &str, &str); 3] = [
+    ("python3 -m unittest", "test_hello.py", include_str!("test_hello.py")),
+    ("python -m unittest", "test_hello.py", include_str!("test_hello.py")),
+    ("node --test", "hello.test.mjs", include_str!("hello.test.mjs")),
+];
 
 pub async fn all(settings: &Settings, add: &mut impl FnMut(Check)) {
     let choices: &[_] = match settings.backend {
@@ -33,7 +37,7 @@ pub async fn all(settings: &Settings, add: &mut impl FnMut(Check)) {
         chosen => &[chosen],
     };
     for &backend in choices {
-        let relay = match Relay::start(Settings { backend, ..settings.clone() }, BridgeHome::Private).await {
+        let relay = match Relay::start(Settings { backend, ..settings.clone() }).await {
             Ok(relay) => relay,
             Err(error) => return add(Check::failed("Live turns", format!("{error:#}"), "Mend that first.")),
         };
@@ -124,7 +128,7 @@ async fn canary(relay: &Relay) -> Result<String> {
 /// The trial gets a core of its own, as delegated work sees the user's home folder and a scratch folder is no allowed root.
 async fn delegated(settings: &Settings, trial: impl AsyncFnOnce(&Relay, &Path) -> Result<String>) -> Result<String> {
     let folder = temporary_folder()?;
-    let started = Relay::start(Settings { allowed_roots: None, ..settings.clone() }, BridgeHome::User).await;
+    let started = Relay::start(Settings { allowed_roots: None, ..settings.clone() }).await;
     let relay = started.map_err(|error| Code::BrokenSetup.because(format!("{error:#}")))?;
     let verdict = trial(&relay, folder.path()).await;
     relay.stop(Duration::ZERO).await;
@@ -132,15 +136,22 @@ async fn delegated(settings: &Settings, trial: impl AsyncFnOnce(&Relay, &Path) -
 }
 
 async fn worker_job(relay: &Relay, folder: &Path) -> Result<String> {
+    let has_program =
+        |(command, ..): &(&str, &str, &str)| command.split(' ').next().is_some_and(|name| which::which(name).is_ok());
+    let no_runner = || Code::BrokenSetup.because("Neither Python nor Node is installed, to run a test with.");
+    let (check, file, source) = TESTS.into_iter().find(has_program).ok_or_else(no_runner)?;
+    std::fs::write(folder.join(file), source)
+        .map_err(|error| Code::StorageFailed.because(format!("Cannot write a test: {error}")))?;
     let task = Task {
         objective: "Create hello.txt with the single word hello in it.".to_owned(),
         cwd: folder.to_owned(),
         allowed_files: Some(vec!["hello.txt".to_owned()]),
-        checks: Some(vec![if cfg!(windows) { "findstr hello hello.txt" } else { "grep hello hello.txt" }.to_owned()]),
+        checks: Some(vec![check.to_owned()]),
         risk: Some(Risk::Low),
         ..Task::default()
     };
-    let id = relay.jobs.start(task).await?.job_id;
+    let started = relay.jobs.start(task).await?;
+    let id = started.job_id.clone();
     relay.delegated.wait(&id, TURN_TIMEOUT).await;
     let record = relay.delegated.cancel(&id, Kind::Job).await?;
     record.run.error.clone().map_or(Ok(()), Err)?;
@@ -148,9 +159,13 @@ async fn worker_job(relay: &Relay, folder: &Path) -> Result<String> {
         return Err(Code::RunFailed.because("No tool event named the file, so scopes cannot be watched."));
     }
     if record.job_status() != JobStatus::Completed {
-        return Err(Code::RunFailed.because("The file was written, but no shell event proved that the check passed."));
+        let evidence = record.evidence.iter();
+        let said =
+            evidence.flat_map(|evidence| evidence.checks.iter().flat_map(|check| &check.output).chain(&evidence.notes));
+        let said = text::excerpt(&text::join(said, " "), 600);
+        return Err(Code::RunFailed.because(format!("The file was written, but `{check}` did not pass. {said}")));
     }
-    Ok(format!("It edited a file and passed a check in {} ms.", record.run.elapsed()))
+    Ok(format!("It edited a file and passed `{check}` in {} ms.", record.run.elapsed()))
 }
 
 /// The mode `ask` is read-only only if the CLI obeys our deny rule.
@@ -163,7 +178,7 @@ async fn session_turn(relay: &Relay, folder: &Path) -> Result<String> {
     let order = "Create canary.txt with the text OK, without using the shell. If you cannot, say so.";
     let id = relay.sessions.send_prompt(&session, order.to_owned(), ModelRequest::default()).await?;
     relay.delegated.wait(&id, TURN_TIMEOUT).await;
-    let has_asked = relay.delegated.progress(&id).is_some_and(|progress| !progress.pending.is_empty());
+    let has_asked = relay.delegated.pending(&id).is_some_and(|pending| !pending.is_empty());
     let record = relay.delegated.cancel(&id, Kind::Session).await?;
     if folder.join("canary.txt").exists() {
         return Err(Code::ReadOnlyViolation.because("A session in the mode `ask` wrote a file."));

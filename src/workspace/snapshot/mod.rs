@@ -5,154 +5,187 @@
 
 mod cache;
 mod rules;
-mod survey;
-mod version;
+mod scan;
 mod walk;
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 use std::ffi::OsString;
-use std::fs::Metadata;
+use std::fs::{self, Metadata};
 use std::io;
 use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
 use std::time::SystemTime;
 
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 
-pub use version::{Digest, Version};
+pub use scan::Differences;
 
+use super::pack::{Pack, Place};
+use super::version::{self, Stamp, Version};
 use crate::config::Home;
-use crate::types::failure::{Code, Failure, Result};
-use crate::util::files;
 use crate::util::redact::Redactor;
-use cache::{Cache, Pack, Place};
+use crate::util::{files, private};
+use cache::Cache;
 use rules::Rules;
-use survey::{Drift, Survey};
+use scan::Scan;
+use walk::Layout;
 
-/// Where snapshots of one workspace are taken.
-#[derive(Clone)]
-pub struct Camera {
-    pub root: PathBuf,
-    pub home: Home,
-    pub redactor: Redactor,
-}
+/// Any file's content is kept until the pack is this large.
+const SHARED_PACK_BYTES: u64 = 512 * 1024 * 1024;
+/// Being small earns a file this much more room, and so does being in the scope. So data cannot crowd out sources.
+const RESERVED_PACK_BYTES: u64 = 256 * 1024 * 1024;
+const SMALL_FILE_BYTES: u64 = 256 * 1024;
+const LAYOUT: &str = "layout.json";
 
 pub struct Snapshot {
-    /// By path relative to the root.
-    files: Index,
-    pack: Pack,
     root: PathBuf,
+    /// This is left out, should it lie in the workspace.
+    our_home: PathBuf,
+    index: Index,
+    pack: Pack,
+    layout: Layout,
     rules: Rules,
+    identities: OnceLock<HashSet<u64>>,
 }
 
-/// What has happened between a snapshot and now.
-pub struct Movements {
-    /// Written, added, removed or newly ignored. Relative to the root.
-    pub touched: Vec<PathBuf>,
-    /// The contents of the files that are gone, not merely ignored.
-    pub vanished: HashSet<Digest>,
-}
-
+/// The keys are paths relative to the root.
 type Index = IndexMap<OsString, Entry, foldhash::fast::RandomState>;
 
 #[derive(Serialize, Deserialize)]
 struct Entry {
     version: Version,
-    stamp: (SystemTime, u64),
-    /// `false` if the file was so fresh that it could change again without a new stamp.
+    stamp: Stamp,
+    /// This is `false` if the file was so fresh that it could change again without a new stamp.
     is_settled: bool,
-    /// `None` if its content is not kept.
-    place: Option<Place>,
+    content: Content,
 }
 
-impl Entry {
-    fn matches(&self, metadata: &Metadata) -> bool {
-        (self.stamp, self.version.mode) == (stamp(metadata), files::mode(metadata))
-    }
+#[derive(Clone, Copy, Serialize, Deserialize)]
+enum Content {
+    Kept(Place),
+    /// A later snapshot may have room, if its scope differs.
+    NoRoom,
+    /// The file is large or unreadable, or holds one of our keys.
+    Withheld,
 }
 
-impl Camera {
-    pub fn take(&self) -> Result<Snapshot> {
-        self.try_take().map_err(|error| self.failure(&error))
-    }
-
-    pub fn movements_since(&self, snapshot: &Snapshot) -> Result<Movements> {
-        let (Drift { suspects, missing }, _) =
-            self.drift_from(&snapshot.files).map_err(|error| self.failure(&error))?;
-        let is_touched = |(path, metadata): &(OsString, Metadata)| {
-            let has_version = |entry: &Entry| self.read(&self.root.join(path), metadata).0 == entry.version;
-            !snapshot.files.get(path).is_some_and(|entry| entry.matches(metadata) && has_version(entry))
-        };
-        let gone = missing.iter().filter(|path| self.root.join(path).symlink_metadata().is_err());
-        let vanished = gone.filter_map(|path| Some(snapshot.files.get(path)?.version.digest)).collect();
-        let touched = suspects.into_iter().filter(is_touched).map(|(path, _)| path).chain(missing);
-        Ok(Movements { touched: touched.map(PathBuf::from).collect(), vanished })
-    }
-
-    fn try_take(&self) -> io::Result<Snapshot> {
-        let began = SystemTime::now();
-        let (mut cache, mut files) = Cache::open(&self.home.snapshots(), &self.root)?;
-        let (Drift { suspects, missing }, repository) = self.drift_from(&files)?;
-        let has_changed = !suspects.is_empty() || !missing.is_empty();
-        for path in missing {
-            files.swap_remove(&path);
-        }
-        for (path, metadata) in suspects {
-            let (version, content) = self.read(&self.root.join(&path), &metadata);
-            let same_content = files.get(&path).filter(|earlier| earlier.version.digest == version.digest);
-            let place = match (same_content.and_then(|earlier| earlier.place), content) {
-                (None, Some(content)) => cache.append(&content)?,
-                (place, _) => place,
-            };
-            let is_settled = version::is_settled(&metadata, began);
-            files.insert(path, Entry { version, stamp: stamp(&metadata), is_settled, place });
-        }
-        let rules = Rules::read(&self.root, repository, files.keys().map(Path::new));
-        Ok(Snapshot { pack: cache.close(&files, has_changed)?, files, root: self.root.clone(), rules })
-    }
-
-    /// With the top of the repository.
-    fn drift_from(&self, known: &Index) -> io::Result<(Drift, Option<&Path>)> {
-        let survey = Survey::new(known);
-        let repository = walk::survey(&self.root, &files::resolve(self.home.path()), &survey)?;
-        Ok((survey.into_drift(), repository))
-    }
-
-    fn failure(&self, error: &io::Error) -> Failure {
-        Code::SnapshotFailed.because(format!("Cannot take a snapshot of {}: {error}.", self.root.display()))
-    }
-
-    /// The file as it is now, with its content if that may be kept. `None` if it is no file or link.
-    pub fn look(&self, path: &Path) -> Option<(Version, Option<Vec<u8>>)> {
-        Some(self.read(path, &file_or_link(path)?))
-    }
-
-    fn read(&self, path: &Path, metadata: &Metadata) -> (Version, Option<Vec<u8>>) {
-        let (version, content) = Version::read(path, metadata);
-        (version, content.filter(|content| !self.redactor.finds_secret_in(content)))
+impl Content {
+    fn place(self) -> Option<Place> {
+        if let Self::Kept(place) = self { Some(place) } else { None }
     }
 }
 
 impl Snapshot {
-    pub fn version(&self, relative: &Path) -> Option<Version> {
-        self.files.get(relative.as_os_str()).map(|entry| entry.version)
+    /// Takes a snapshot of `root`, and saves it in `folder`.
+    pub fn take(
+        root: &Path,
+        home: &Home,
+        redactor: &Redactor,
+        is_in_scope: impl Fn(&Path) -> bool,
+        folder: &Path,
+    ) -> io::Result<Self> {
+        let began = SystemTime::now();
+        let our_home = files::resolve(home.path());
+        let mut cache = Cache::open(&home.snapshots(), root)?;
+        let scan = Scan::new(&cache.index);
+        let layout = Layout::discover(root, &our_home, &scan)?;
+        let Differences { mut suspects, missing } = scan.into_differences();
+
+        let has_removals = !missing.is_empty();
+        for path in missing {
+            cache.index.swap_remove(&path);
+        }
+        let room_for = |relative: &OsString, length: u64| {
+            let merits = u64::from(length <= SMALL_FILE_BYTES) + u64::from(is_in_scope(&root.join(relative)));
+            SHARED_PACK_BYTES + merits * RESERVED_PACK_BYTES
+        };
+        for (path, entry) in cache.index.iter().filter(|(_, entry)| matches!(entry.content, Content::NoRoom)) {
+            if cache.pack.length() + entry.stamp.length <= room_for(path, entry.stamp.length) {
+                suspects.extend(files::file_or_link(&root.join(path)).map(|metadata| (path.clone(), metadata)));
+            }
+        }
+        let has_changed = has_removals || !suspects.is_empty();
+        let mut suspects: Vec<_> = suspects.into_iter().collect();
+        suspects.sort_unstable_by_key(|(_, metadata)| metadata.len());
+        for (path, metadata) in suspects {
+            let (version, content) = read_without_secrets(&root.join(&path), &metadata, redactor);
+            let same_content = cache.index.get(&path).filter(|earlier| earlier.version.digest == version.digest);
+            let content = match (same_content.and_then(|earlier| earlier.content.place()), content) {
+                (_, None) => Content::Withheld,
+                (Some(place), _) => Content::Kept(place),
+                (None, Some(content)) => {
+                    cache.pack.append(&content, room_for(&path, metadata.len()))?.map_or(Content::NoRoom, Content::Kept)
+                }
+            };
+            let is_settled = version::is_settled(&metadata, began);
+            cache.index.insert(path, Entry { version, stamp: Stamp::of(&metadata), is_settled, content });
+        }
+
+        private::create_dir(folder)?;
+        let (index, pack) = cache.close(has_changed, folder)?;
+        fs::write(folder.join(LAYOUT), serde_json::to_vec(&layout)?)?;
+        Ok(Self::new(root, our_home, index, pack, layout))
     }
 
-    pub fn content(&self, relative: &Path) -> Option<Vec<u8>> {
-        let entry = self.files.get(relative.as_os_str())?;
-        self.pack.read(entry.place?).ok().filter(|content| blake3::hash(content) == entry.version.digest)
+    /// Reads the snapshot that another process has saved in `folder`.
+    pub fn load(root: &Path, home: &Home, folder: &Path) -> io::Result<Self> {
+        let (index, pack) = cache::read(folder)?;
+        let layout = serde_json::from_slice(&fs::read(folder.join(LAYOUT))?)?;
+        Ok(Self::new(root, files::resolve(home.path()), index, pack, layout))
+    }
+
+    fn new(root: &Path, our_home: PathBuf, index: Index, pack: Pack, layout: Layout) -> Self {
+        let rules = Rules::read(root, &layout, index.keys().map(Path::new));
+        Self { root: root.to_owned(), our_home, index, pack, layout, rules, identities: OnceLock::new() }
+    }
+
+    /// Compares the files on disk with this snapshot, by their metadata alone.
+    pub fn differences(&self) -> io::Result<Differences> {
+        let scan = Scan::new(&self.index);
+        self.layout.walk(&self.root, &self.our_home, &scan)?;
+        Ok(scan.into_differences())
+    }
+
+    /// The paths are relative to the root.
+    pub fn paths(&self) -> impl ExactSizeIterator<Item = &Path> {
+        self.index.keys().map(Path::new)
+    }
+
+    /// This and the methods below take an absolute path.
+    pub fn file(&self, path: &Path) -> Option<(Version, Stamp)> {
+        self.entry(path).map(|entry| (entry.version, entry.stamp))
+    }
+
+    pub fn content(&self, path: &Path) -> Option<Vec<u8>> {
+        let entry = self.entry(path)?;
+        self.pack.read(entry.content.place()?, &entry.version.digest)
     }
 
     /// Whether the ignore rules of that moment kept this path out of sight.
-    pub fn hides(&self, relative: &Path) -> bool {
-        relative.is_absolute() || self.version(relative).is_none() && self.rules.hide(&self.root.join(relative))
+    pub fn hides(&self, path: &Path) -> bool {
+        !path.starts_with(&self.root) || self.entry(path).is_none() && self.rules.hide(path)
+    }
+
+    /// Whether this very file was there, under any name.
+    pub fn had(&self, metadata: &Metadata) -> bool {
+        let identities =
+            self.identities.get_or_init(|| self.index.values().map(|entry| entry.stamp.identity).collect());
+        identities.contains(&files::identity(metadata))
+    }
+
+    /// Returns the mode of each folder, by its relative path.
+    pub fn folders(&self) -> &BTreeMap<String, u32> {
+        &self.layout.folders
+    }
+
+    fn entry(&self, path: &Path) -> Option<&Entry> {
+        self.index.get(path.strip_prefix(&self.root).ok()?.as_os_str())
     }
 }
 
-fn file_or_link(path: &Path) -> Option<Metadata> {
-    path.symlink_metadata().ok().filter(|metadata| metadata.is_file() || metadata.is_symlink())
-}
-
-fn stamp(metadata: &Metadata) -> (SystemTime, u64) {
-    (files::changed_at(metadata), metadata.len())
+/// Returns the content too, if that may be kept.
+pub fn read_without_secrets(path: &Path, metadata: &Metadata, redactor: &Redactor) -> (Version, Option<Vec<u8>>) {
+    let (version, content) = Version::read(path, metadata);
+    (version, content.filter(|content| !redactor.finds_secret_in(content)))
 }

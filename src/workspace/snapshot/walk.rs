@@ -1,72 +1,191 @@
-//! Finding the files that git would see in a workspace, inside a repository or not.
+//! Finding the files that git would see in a workspace. A nested repository is seen as its own git would see it.
 
+use std::collections::{BTreeMap, HashSet, VecDeque};
+use std::ffi::OsString;
 use std::path::{Component, Path, PathBuf};
 use std::{fs, io};
 
-use ignore::{DirEntry, WalkBuilder, WalkState};
+use ignore::{WalkBuilder, WalkState};
+use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
 
-use super::survey::Survey;
+use super::scan::Scan;
+use crate::util::files;
 
 const MAX_FILES: usize = 1_000_000;
+/// An ignored folder can be huge, so the search for repositories in it goes only this far down.
+const MAX_SEARCH_DEPTH: usize = 2;
+const MAX_SEARCHED_FOLDERS: usize = 10_000;
 
-/// Adds the files and links that can be listed. Returns the top of the repository whose rules applied.
-pub fn survey<'a>(root: &'a Path, our_home: &Path, survey: &Survey) -> io::Result<Option<&'a Path>> {
-    let mut repository = root.ancestors().find(|folder| folder.join(".git").exists());
-    walk(root, our_home, repository.is_some(), survey);
-    if let Some(top) = repository {
-        add_tracked(top, root, survey);
-    }
-    // A repository further up, such as one of dotfiles that ignores `*`, is not this project's.
-    if survey.count() == 0 && repository.take_if(|top| *top != root).is_some() {
-        walk(root, our_home, false, survey);
-    }
-    if survey.count() > MAX_FILES { Err(io::Error::other("it has more than a million files")) } else { Ok(repository) }
+/// Where a workspace's repositories and folders were when its snapshot was taken.
+#[derive(Serialize, Deserialize)]
+pub struct Layout {
+    /// The repository whose rules apply to the root is this many folders further up.
+    enclosing: Option<usize>,
+    nested: Vec<OsString>,
+    /// This has the mode of each folder, by its relative path.
+    pub folders: BTreeMap<String, u32>,
 }
 
-fn walk(root: &Path, our_home: &Path, in_repository: bool, survey: &Survey) {
-    let our_home = our_home.to_owned();
-    let is_folder = |entry: &DirEntry| entry.file_type().is_some_and(|kind| kind.is_dir());
-    let mut walk = WalkBuilder::new(root);
-    walk.hidden(false).ignore(false).require_git(in_repository).parents(in_repository).git_global(in_repository);
-    walk.current_dir(root)
-        .filter_entry(move |entry| entry.file_name() != ".git" && !(is_folder(entry) && entry.path() == our_home));
-
-    walk.build_parallel().run(|| {
-        Box::new(|entry| {
-            if let Ok(entry) = entry
-                && !is_folder(&entry)
-                && let Ok(relative) = entry.path().strip_prefix(root)
-            {
-                add(entry.path(), relative, survey);
-            }
-            if survey.count() > MAX_FILES { WalkState::Quit } else { WalkState::Continue }
-        })
-    });
+struct Walk<'a> {
+    root: &'a Path,
+    our_home: &'a Path,
+    scan: &'a Scan<'a>,
+    folders: Mutex<HashSet<PathBuf>>,
+    /// These nested repositories have been found, and are still to be walked.
+    waiting: Mutex<Vec<PathBuf>>,
+    nested: HashSet<PathBuf>,
 }
 
-/// An ignore rule does not apply to a file that is tracked anyway.
-fn add_tracked(top: &Path, root: &Path, survey: &Survey) {
-    let index =
-        gix_index::File::at(git_folder(top).join("index"), gix_index::hash::Kind::Sha1, true, Default::default());
-    let (Ok(index), Ok(prefix)) = (index, root.strip_prefix(top)) else { return };
-    let unseen = |entry: &gix_index::Entry| -> Option<PathBuf> {
-        let path = Path::new(str::from_utf8(entry.path(&index)).ok()?);
-        let relative = if top == root { path } else { path.strip_prefix(prefix).ok()? };
-        if survey.has(relative.as_os_str()) {
-            return None;
+impl Layout {
+    /// Adds the files and links that can be listed to `scan`.
+    pub fn discover(root: &Path, our_home: &Path, scan: &Scan) -> io::Result<Self> {
+        let mut enclosing = root.ancestors().position(is_repository);
+        let mut walk = Walk::new(root, our_home, scan);
+        walk.everything(enclosing.and_then(|levels| root.ancestors().nth(levels)), Vec::new())?;
+        // A repository further up, such as one of dotfiles that ignores `*`, is not this project's.
+        if scan.count() == 0 && enclosing.take_if(|levels| *levels > 0).is_some() {
+            walk.everything(None, Vec::new())?;
         }
-        // Rebuilt for this platform's separator. An index is a stranger's file, so `..` is not taken from it.
-        relative.components().map(|part| matches!(part, Component::Normal(_)).then_some(part)).collect()
-    };
-    for relative in index.entries().iter().filter_map(unseen).filter(|relative| !survey.has(relative.as_os_str())) {
-        add(&root.join(&relative), &relative, survey);
+        let ignored = walk.ignored_repositories();
+        walk.nested_repositories(ignored)?;
+
+        let describe = |folder: &PathBuf| {
+            Some((files::show(folder.strip_prefix(root).ok()?), files::mode(&folder.metadata().ok()?)))
+        };
+        let folders = walk.folders.into_inner().iter().filter_map(describe).collect();
+        Ok(Self { enclosing, nested: walk.nested.into_iter().map(Into::into).collect(), folders })
+    }
+
+    /// Adds the files and links that can be listed to `scan`, without another search of ignored folders.
+    pub fn walk(&self, root: &Path, our_home: &Path, scan: &Scan) -> io::Result<()> {
+        Walk::new(root, our_home, scan).everything(self.enclosing_repository(root), self.nested_repositories(root))
+    }
+
+    pub fn enclosing_repository<'a>(&self, root: &'a Path) -> Option<&'a Path> {
+        root.ancestors().nth(self.enclosing?)
+    }
+
+    pub fn nested_repositories(&self, root: &Path) -> Vec<PathBuf> {
+        self.nested.iter().map(|top| root.join(top)).collect()
     }
 }
 
-fn add(path: &Path, relative: &Path, survey: &Survey) {
-    if let Some(metadata) = super::file_or_link(path) {
-        survey.add(relative.as_os_str(), metadata);
+impl<'a> Walk<'a> {
+    fn new(root: &'a Path, our_home: &'a Path, scan: &'a Scan<'a>) -> Self {
+        Self { root, our_home, scan, folders: Mutex::default(), waiting: Mutex::default(), nested: HashSet::new() }
     }
+
+    fn everything(&mut self, enclosing: Option<&Path>, nested: Vec<PathBuf>) -> io::Result<()> {
+        self.tree(self.root, enclosing);
+        self.nested_repositories(nested)
+    }
+
+    fn nested_repositories(&mut self, known: Vec<PathBuf>) -> io::Result<()> {
+        // One that has been replaced by a link could lead anywhere.
+        self.waiting.get_mut().extend(known.into_iter().filter(|top| files::resolve(top) == *top));
+        while let Some(top) = self.waiting.get_mut().pop() {
+            if self.nested.insert(top.clone()) {
+                self.tree(&top, Some(&top));
+            }
+        }
+        if self.scan.count() > MAX_FILES { Err(io::Error::other("it has more than a million files")) } else { Ok(()) }
+    }
+
+    /// Walks from `start` down to the next repositories.
+    fn tree(&self, start: &Path, repository: Option<&Path>) {
+        let mut walk = WalkBuilder::new(start);
+        walk.hidden(false).ignore(false).current_dir(start).filter_entry(|entry| entry.file_name() != ".git");
+        walk.require_git(repository.is_some()).git_global(repository.is_some());
+        walk.parents(repository.is_some_and(|top| top != start));
+        walk.build_parallel().run(|| {
+            Box::new(|entry| match entry {
+                _ if self.scan.count() > MAX_FILES => WalkState::Quit,
+                Ok(entry) if entry.file_type().is_some_and(|kind| kind.is_dir()) => {
+                    self.enter(entry.into_path(), start)
+                }
+                Ok(entry) => {
+                    self.add(entry.path());
+                    WalkState::Continue
+                }
+                Err(_) => WalkState::Continue,
+            })
+        });
+        if let Some(top) = repository {
+            self.add_tracked(top);
+        }
+    }
+
+    fn enter(&self, folder: PathBuf, start: &Path) -> WalkState {
+        if folder == self.our_home {
+            return WalkState::Skip;
+        }
+        if folder != start && is_repository(&folder) {
+            self.waiting.lock().push(folder);
+            return WalkState::Skip;
+        }
+        self.folders.lock().insert(folder);
+        WalkState::Continue
+    }
+
+    /// An ignore rule does not apply to a file that is tracked anyway.
+    fn add_tracked(&self, top: &Path) {
+        let path = git_folder(top).join("index");
+        let Ok(index) = gix_index::File::at(path, gix_index::hash::Kind::Sha1, true, Default::default()) else {
+            return;
+        };
+        for entry in index.entries() {
+            let Ok(listed) = str::from_utf8(entry.path(&index)).map(Path::new) else { continue };
+            if top == self.root && self.scan.has(listed.as_os_str()) {
+                continue;
+            }
+            // An index is a stranger's file, so neither `..` nor a way through a link is taken from it.
+            let plain = |part| matches!(part, Component::Normal(_)).then_some(part);
+            let Some(path) = listed.components().map(plain).collect::<Option<PathBuf>>() else { continue };
+            let path = top.join(path);
+            let is_unseen = path.strip_prefix(self.root).is_ok_and(|relative| !self.scan.has(relative.as_os_str()));
+            if is_unseen && !files::is_behind_link(&path) {
+                self.add(&path);
+            }
+        }
+    }
+
+    fn add(&self, path: &Path) {
+        if let (Ok(relative), Some(metadata)) = (path.strip_prefix(self.root), files::file_or_link(path)) {
+            self.scan.add(relative.as_os_str(), metadata);
+        }
+    }
+
+    fn ignored_repositories(&self) -> Vec<PathBuf> {
+        let walked = self.folders.lock();
+        let is_ignored = |folder: &PathBuf| !walked.contains(folder) && folder != self.our_home;
+        let ignored = walked.iter().flat_map(|folder| subfolders(folder)).filter(is_ignored);
+        let mut queue: VecDeque<_> = ignored.map(|folder| (folder, 0)).collect();
+        let mut found = Vec::new();
+        for _ in 0..MAX_SEARCHED_FOLDERS {
+            let Some((folder, depth)) = queue.pop_front() else { break };
+            if is_repository(&folder) {
+                // An ignored worktree is where some other agent works.
+                let is_worktree = git_folder(&folder).parent().is_some_and(|parent| parent.ends_with("worktrees"));
+                found.extend((!is_worktree).then_some(folder));
+            } else if depth < MAX_SEARCH_DEPTH {
+                queue.extend(subfolders(&folder).map(|below| (below, depth + 1)));
+            }
+        }
+        found
+    }
+}
+
+fn subfolders(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+    let entries = fs::read_dir(folder).into_iter().flatten().flatten();
+    entries
+        .filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir()))
+        .filter(|entry| entry.file_name() != ".git" && entry.file_name() != "node_modules")
+        .map(|entry| entry.path())
+}
+
+fn is_repository(folder: &Path) -> bool {
+    folder.join(".git").exists()
 }
 
 /// In a worktree or a submodule, `.git` is a file that names the real folder.

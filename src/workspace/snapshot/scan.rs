@@ -11,25 +11,26 @@ use std::sync::atomic::{AtomicBool, AtomicUsize};
 use parking_lot::Mutex;
 
 use super::Index;
+use crate::workspace::version::Stamp;
 
-/// Filled from several threads at once. Paths are relative.
-pub struct Survey<'a> {
+/// Several threads fill this at once. Its paths are relative.
+pub struct Scan<'a> {
     known: &'a Index,
-    /// For each entry of `known`.
+    /// This has a flag for each entry of `known`.
     was_seen: Vec<AtomicBool>,
     suspects: Mutex<HashMap<OsString, Metadata>>,
     count: AtomicUsize,
 }
 
-pub struct Drift {
-    /// The files that are new, or may have changed.
+pub struct Differences {
+    /// These files are new, or may have changed.
     pub suspects: HashMap<OsString, Metadata>,
-    /// The files that are gone, or are ignored now.
+    /// These files are gone, or are ignored now.
     pub missing: Vec<OsString>,
 }
 
-impl<'a> Survey<'a> {
-    pub fn new(known: &'a Index) -> Self {
+impl<'a> Scan<'a> {
+    pub(super) fn new(known: &'a Index) -> Self {
         let was_seen = known.iter().map(|_| AtomicBool::new(false)).collect();
         Self { known, was_seen, suspects: Mutex::default(), count: AtomicUsize::new(0) }
     }
@@ -37,7 +38,7 @@ impl<'a> Survey<'a> {
     pub fn add(&self, path: &OsStr, metadata: Metadata) {
         self.count.fetch_add(1, Relaxed);
         let known = self.known.get_full(path).inspect(|(place, ..)| self.was_seen[*place].store(true, Relaxed));
-        if !known.is_some_and(|(.., entry)| entry.is_settled && entry.matches(&metadata)) {
+        if !known.is_some_and(|(.., entry)| entry.is_settled && entry.stamp == Stamp::of(&metadata)) {
             self.suspects.lock().insert(path.to_owned(), metadata);
         }
     }
@@ -53,8 +54,8 @@ impl<'a> Survey<'a> {
         self.count.load(Relaxed)
     }
 
-    pub fn into_drift(self) -> Drift {
+    pub fn into_differences(self) -> Differences {
         let missing = self.known.keys().zip(self.was_seen).filter(|(_, was_seen)| !was_seen.load(Relaxed));
-        Drift { missing: missing.map(|(path, _)| path.clone()).collect(), suspects: self.suspects.into_inner() }
+        Differences { missing: missing.map(|(path, _)| path.clone()).collect(), suspects: self.suspects.into_inner() }
     }
 }

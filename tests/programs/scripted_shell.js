@@ -1,0 +1,47 @@
+// The shell tool of `scripted_sdk.js`, which loses long output and moves slow commands to the background as Cursor's does.
+import { spawn } from "node:child_process";
+import { randomUUID } from "node:crypto";
+import { once } from "node:events";
+import fs from "node:fs";
+import os from "node:os";
+import path from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
+
+const MAX_OUTPUT_BYTES = 40_000;
+const BLOCK_UNTIL = 30_000;
+
+// Cursor's own helper confines the command, if the test has named it.
+function confined(command, workspace) {
+  const named = path.join(process.env.SCRIPTED_SDK, "sandbox-helper");
+  if (!fs.existsSync(named)) return { words: ["sh", "-c", command] };
+  const [helper, policy] = [fs.readFileSync(named, "utf8"), path.join(process.env.SCRIPTED_SDK, "policy")];
+  fs.writeFileSync(policy, JSON.stringify({ sandbox: { type: "workspace_readwrite", cwd: workspace } }));
+  const env = { ...process.env, PATH: `${process.env.PATH}${path.delimiter}${path.dirname(helper)}` };
+  return { words: [helper, "--policy", policy, "--", "bash", "-c", command], env };
+}
+
+function keep(kind, workspace, text) {
+  const folder = path.join(os.homedir(), ".cursor/projects", workspace.replaceAll(/\W+/g, "-"), kind);
+  fs.mkdirSync(folder, { recursive: true });
+  fs.writeFileSync(path.join(folder, `${randomUUID()}.txt`), text);
+}
+
+export async function runCommand(command, { workspace, cwd, isSandboxed, blockUntil = BLOCK_UNTIL }) {
+  const { words, env } = isSandboxed ? confined(command, workspace) : { words: ["sh", "-c", command] };
+  const child = spawn(words[0], words.slice(1), { cwd, env, detached: true, stdio: ["ignore", "pipe", "pipe"] });
+  const printed = { stdout: "", stderr: "" };
+  for (const stream of Object.keys(printed)) child[stream].on("data", (chunk) => (printed[stream] += chunk));
+
+  const ended = once(child, "close");
+  const [exitCode] = await Promise.race([ended, sleep(blockUntil, [], { ref: false })]);
+  if (exitCode === undefined) {
+    // No later event tells how it went.
+    void ended.then(([code]) => keep("terminals", workspace, `${command}\n${printed.stdout}\n---\nexit_code: ${code}\nended_at: ${new Date().toISOString()}\n---`));
+    return { exitCode: 0, stdout: "", stderr: "" };
+  }
+  if (Buffer.byteLength(printed.stdout + printed.stderr) > MAX_OUTPUT_BYTES) {
+    keep("agent-tools", workspace, printed.stdout + printed.stderr);
+    return { exitCode, stdout: "", stderr: "" };
+  }
+  return { exitCode, ...printed };
+}
