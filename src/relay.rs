@@ -45,6 +45,14 @@ impl Relay {
         let relay = Self::start_for_one_job(settings).await?;
         runs::report(relay.delegated.recover().await);
         relay.runs.start_upkeep().await;
+        runs::report(relay.jobs.resume_cloud_jobs().await);
+        let jobs = relay.jobs.clone();
+        relay.runs.spawn_until_closed(async move {
+            loop {
+                tokio::time::sleep(runs::SWEEP_EVERY).await;
+                runs::report(jobs.resume_cloud_jobs().await);
+            }
+        });
         Ok(relay)
     }
 

@@ -3,6 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::measure::{median, median_time, millis, prose, side_by_side, timed, wall_clock};
+use crate::support::eventually;
 use crate::support::mcp::{Mcp, merged, turn_of};
 use crate::support::process::Process;
 use crate::support::sandbox::{Sandbox, run};
@@ -72,6 +73,7 @@ async fn worker_among(files: usize) -> Vec<(String, f64)> {
         ["file-a", "file-b", "file-c"].into_iter().for_each(|file| sandbox.agent_told_does(file, edit(file)));
         times.call(&mut mcp, "cursor_batch_execute", json!({"tasks": three})).await;
 
+        times.call(&mut mcp, "cursor_jobs", json!({})).await;
         let sent = sandbox.prompts_sent().len();
         sandbox.agent_does(json!([{"hang": true}]));
         let job = json!({"job_id": times.call(&mut mcp, "cursor_start", one).await["job_id"]});
@@ -81,6 +83,46 @@ async fn worker_among(files: usize) -> Vec<(String, f64)> {
         times.call(&mut mcp, "cursor_models", json!({})).await;
     }
     times.add("the server, peak MB", Process::of(&mcp.process).megabytes("VmHWM"));
+    times.medians()
+}
+
+pub async fn copies() {
+    side_by_side(&["Time", "5,000 files", "50,000 files"], &[copies_among(5000).await, copies_among(50_000).await]);
+}
+
+async fn copies_among(files: usize) -> Vec<(String, f64)> {
+    let sandbox = Sandbox::new().await.with_scripted_bridge();
+    fill_repository(&sandbox, files).await;
+    sandbox.shell("git -c gc.auto=0 commit -qm first && git gc -q").await;
+    let (mut mcp, mut times) = (sandbox.mcp(&[]).await, Times::default());
+    for repeat in 0..=REPEATS {
+        // The user has worked on since the last job.
+        sandbox.shell(&format!("for file in crate1/module5[0-5]/*; do echo {repeat} >> $file; done")).await;
+        sandbox.agent_does(json!([{"edit": "crate0/module0/file0.rs", "text": prose(4000, repeat + files)}]));
+        let (whole, result) = timed(mcp.execute(json!({"placement": "copy"}))).await;
+        let id = result["job_id"].as_str().unwrap();
+        let ready = "SELECT at - admitted_at FROM run_events JOIN runs ON runs.seq = run_seq WHERE id = ? AND run_events.kind = 'copy'";
+        let ready: i64 = sqlx::query_scalar(ready).bind(id).fetch_one(&mut sandbox.database().await).await.unwrap();
+        times.add(
+            if repeat == 0 { "a first copy is ready" } else { "a kept copy is ready, after 120 changes" },
+            ready as f64,
+        );
+        times.add(if repeat == 0 { "a whole job in a first copy" } else { "a whole job in a kept copy" }, whole);
+        eventually("its exit", async || sandbox.job_processes().is_empty()).await;
+        times.add(
+            "`git worktree add`",
+            timed(sandbox.shell(&format!("git worktree add -q --detach ../tree{repeat}"))).await.0,
+        );
+        times.add(
+            "`cursor-relay job diff`",
+            timed(async { sandbox.relay(&["job", "diff", id]).await.success() }).await.0,
+        );
+        let in_project = json!({"job_id": id, "cwd": mcp.project});
+        for tool in ["cursor_apply", "cursor_undo", "cursor_apply"] {
+            times.call(&mut mcp, tool, in_project.clone()).await;
+        }
+        times.add("`cursor-relay review`", timed(async { sandbox.in_project(&["review"]).await.success() }).await.0);
+    }
     times.medians()
 }
 

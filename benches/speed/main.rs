@@ -20,7 +20,7 @@ mod measure;
 #[tokio::main(flavor = "current_thread")]
 async fn main() {
     let picked: Vec<String> = std::env::args().skip(1).filter(|argument| !argument.starts_with('-')).collect();
-    for section in ["gateway", "local", "history", "worker", "session", "commands"] {
+    for section in ["gateway", "local", "history", "worker", "copies", "session", "commands"] {
         if !picked.is_empty() && !picked.iter().any(|name| name == section) {
             continue;
         }
@@ -30,6 +30,7 @@ async fn main() {
             "local" => local::run().await,
             "history" => history::run().await,
             "worker" => delegation::worker().await,
+            "copies" => delegation::copies().await,
             "session" => delegation::session().await,
             _ => commands::run().await,
         }

@@ -1,7 +1,5 @@
-//! The commands around delegated work: `mcp`, `agents`, `undo`, and a job's own process.
+//! The commands around delegated work: `mcp`, `agents`, and a job's own process.
 
-use std::path::PathBuf;
-use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::Result;
@@ -18,7 +16,6 @@ use crate::subagents::{self, Subagent};
 use crate::supervisor;
 use crate::types::failure::Code;
 use crate::util::text;
-use crate::workspace::undo::{self, Selection};
 
 #[derive(Args)]
 pub struct Mcp {
@@ -28,17 +25,6 @@ pub struct Mcp {
     /// How long a call may block before it hands back a job id. Keep it under the host's tool timeout
     #[arg(long, default_value_t = 50, value_name = "SECONDS", value_parser = value_parser!(u64).range(0..=86_400))]
     max_wait: u64,
-}
-
-#[derive(Args)]
-pub struct Undo {
-    /// The id of a job, or of a session's turn
-    job: String,
-    /// Revert only these files or folders
-    paths: Vec<PathBuf>,
-    /// Also revert the changes that were made while one of its commands ran, which may be your own
-    #[arg(long)]
-    all: bool,
 }
 
 pub async fn mcp(settings: Result<Settings>, options: &Mcp) -> Result<()> {
@@ -104,26 +90,4 @@ pub fn agents(json: bool) -> Result<()> {
             .for_each(|line| say(format_args!("  {}", text::excerpt(line, 400))));
     }
     Ok(())
-}
-
-pub async fn undo(settings: Settings, options: &Undo) -> Result<ExitCode> {
-    let relay = Relay::start(settings).await?;
-    let (paths, here) = (options.paths.clone(), std::env::current_dir().ok());
-    let selection = Selection { paths, here, includes_unattributed: options.all };
-    let undone = undo::undo(&relay.store, &relay.settings.home, &options.job, selection).await;
-    relay.stop(Duration::ZERO).await;
-    let undone = undone?;
-    for (path, fate) in &undone.files {
-        say(format_args!(
-            "{}: {fate}",
-            path.replace(char::is_control, "?"),
-            fate = fate.to_string().replace(char::is_control, "?")
-        ));
-    }
-    if undone.files.is_empty() {
-        say("It changed no files.");
-    } else if undone.saved_in.exists() {
-        say(format_args!("What was overwritten is saved in {}", undone.saved_in.display()));
-    }
-    Ok(if undone.is_complete() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }

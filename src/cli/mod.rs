@@ -3,6 +3,8 @@
 mod delegated;
 mod doctor;
 mod install;
+mod job_output;
+mod jobs;
 mod serve;
 
 use std::io::{IsTerminal, Write};
@@ -73,8 +75,8 @@ enum Command {
         #[arg(long)]
         json: bool,
     },
-    /// Revert the changes of a delegated job
-    Undo(delegated::Undo),
+    #[command(flatten)]
+    Jobs(jobs::Command),
     #[command(name = guard::COMMAND, hide = true)]
     Guard { tag: String },
     #[command(name = process::COMMAND, hide = true)]
@@ -109,7 +111,7 @@ fn run(command: Command, flags: Flags) -> Result<ExitCode> {
         Command::Uninstall(target) => install::uninstall(&target)?,
         Command::Mcp(options) => block_on(delegated::mcp(settings(), &options))?,
         Command::Agents { json } => delegated::agents(json)?,
-        Command::Undo(options) => return block_on(delegated::undo(settings()?, &options)),
+        Command::Jobs(command) => return block_on(jobs::run(settings()?, command)),
         Command::Doctor(options) => return block_on(doctor::doctor(settings(), &options)),
     }
     Ok(ExitCode::SUCCESS)

@@ -67,7 +67,12 @@ impl Home {
         self.0.join("journals")
     }
 
-    /// What `undo` overwrote.
+    /// Holds the private copies of projects that jobs work in.
+    pub fn copies(&self) -> PathBuf {
+        self.0.join("copies")
+    }
+
+    /// Holds what `undo` and `apply` overwrote.
     pub fn undone(&self) -> PathBuf {
         self.0.join("undone")
     }

@@ -7,11 +7,14 @@ use serde::Serialize;
 
 use super::DelegatedRuns;
 use crate::runs::{self, LiveRun};
-use crate::store::{Details, Part};
+use crate::store::{Details, JobDetails, Part, PatchState};
+use crate::types::backend::Backend;
 use crate::types::event::Outcome;
 use crate::types::failure::{Code, Failure, Result};
+use crate::types::placement::Placement;
 use crate::util::clock::{self, Millis};
 use crate::workspace::checks::Checks;
+use crate::workspace::evidence::Evidence;
 use crate::workspace::findings::Findings;
 use crate::workspace::tracker::Tracker;
 use crate::workspace::{journal, off_thread};
@@ -19,7 +22,8 @@ use crate::workspace::{journal, off_thread};
 impl DelegatedRuns {
     /// Finishes the runs whose process has died.
     pub async fn recover(&self) -> Result<()> {
-        for orphan in self.runs.orphans().await? {
+        // A cloud job has gone on without its process, and gets a new one instead.
+        for orphan in self.runs.orphans().await?.into_iter().filter(|run| run.backend != Backend::Cloud) {
             if let Some(live) = self.runs.take_over(&orphan.id, &orphan.owner, Some).await? {
                 self.finish_orphan(live).await;
             }
@@ -51,7 +55,11 @@ impl DelegatedRuns {
             Err(_) if live.run.admitted_at.is_none() => Findings::default(),
             Err(failure) => unknown_findings(failure),
         };
-        live.run.details.clear_progress();
+        match &mut live.run.details {
+            Details::Job(job) => settle(job, &findings.evidence),
+            Details::Session(session) => session.pending.clear(),
+            Details::Response(_) => {}
+        }
         self.conclude(live, Outcome::Failed(runs::interrupted()), findings, "").await;
     }
 
@@ -67,7 +75,7 @@ impl DelegatedRuns {
             Some(violation) if outcome == Outcome::Completed => Outcome::Failed(violation),
             _ => outcome,
         };
-        live.transaction.keep_originals(&live.run.id, findings.originals);
+        live.transaction.keep_originals(&live.run.id, findings.contents.into_iter().collect());
         live.keep(Part::Evidence, &[findings.evidence]);
         live.finish(outcome, answer).await;
         self.close_journal(&live.run.id).await;
@@ -82,6 +90,15 @@ impl DelegatedRuns {
             journal::close(&home, &id);
         };
         tokio::task::spawn_blocking(close).await.ok();
+    }
+}
+
+/// Notes in a job's details what follows from its evidence.
+pub fn settle(job: &mut JobDetails, evidence: &Evidence) {
+    job.progress = None;
+    job.needs_review = evidence.needs_review();
+    if job.placement == Placement::Copy && evidence.in_scope().next().is_some() {
+        job.patch = Some(PatchState::Waiting);
     }
 }
 

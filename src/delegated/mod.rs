@@ -15,6 +15,7 @@ use parking_lot::Mutex;
 use tokio::sync::watch;
 use tokio::time::{sleep, timeout};
 
+pub use conclusion::settle;
 pub use record::Record;
 pub use watcher::{LiveState, Watcher};
 
@@ -38,15 +39,12 @@ pub struct DelegatedRuns {
     redactor: Redactor,
     /// These runs of this process have not ended.
     active: Mutex<HashMap<String, watch::Receiver<LiveState>>>,
-    /// This spares each page of a long result the loading of all of it.
-    last_read: Mutex<Option<Arc<Record>>>,
 }
 
 impl DelegatedRuns {
     /// From now on it also finishes the runs of processes that die.
     pub fn start(home: Home, store: Store, runs: Arc<Runs>, redactor: Redactor) -> Arc<Self> {
-        let this =
-            Arc::new(Self { home, store, runs, redactor, active: Mutex::default(), last_read: Mutex::default() });
+        let this = Arc::new(Self { home, store, runs, redactor, active: Mutex::default() });
         let recovering = this.clone();
         this.runs.spawn_until_closed(async move {
             loop {
@@ -59,15 +57,7 @@ impl DelegatedRuns {
 
     /// `kind` is what the caller expects the id to be.
     pub async fn record(&self, id: &str, kind: Kind) -> Result<Arc<Record>> {
-        let cached = self.last_read.lock().clone();
-        if let Some(cached) = cached.filter(|cached| cached.run.id == id && cached.run.kind == kind) {
-            return Ok(cached);
-        }
-        let record = Arc::new(Record::read(&self.store, id, kind).await?);
-        if !record.run.status.is_live() {
-            *self.last_read.lock() = Some(record.clone());
-        }
-        Ok(record)
+        Record::read(&self.store, id, kind).await.map(Arc::new)
     }
 
     /// Says how far a turn of this process, or a job of any process, has come.

@@ -8,6 +8,7 @@ use crate::config::{Home, Setting, Settings};
 use crate::supervisor;
 use crate::types::failure::{Code, Result};
 use crate::util::files;
+use crate::workspace::copy;
 
 /// A host delegates, and so may its delegate; that one's may not.
 const MAX_DEPTH: usize = 2;
@@ -49,7 +50,7 @@ pub fn folders_up_to_repository(root: &Path) -> Vec<PathBuf> {
 
 /// Cursor merges a folder's own policy into the sandbox, and no option turns that off.
 pub fn refuse_own_sandbox_policy(settings: &Settings, root: &Path) -> Result<()> {
-    let policy = root.join(".cursor").join("sandbox.json");
+    let policy = copy::policy_file(root);
     if policy.symlink_metadata().is_ok() && !is_trusted(settings, root) {
         return Err(Code::UntrustedFolder.because(format!("{} could widen the sandbox.", policy.display())));
     }

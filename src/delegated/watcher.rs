@@ -10,9 +10,9 @@ use super::conclusion::{unknown_findings, unreadable};
 use super::recorder::Recorder;
 use super::{DelegatedRuns, STOP_TIMEOUT};
 use crate::runs::{LiveRun, Stop, UpstreamRun};
-use crate::store::{Level, Part, Progress};
+use crate::store::{JobDetails, Level, Part, Progress};
 use crate::supervisor::Tag;
-use crate::types::event::{Action, Activity, Event, Outcome};
+use crate::types::event::{Action, Activity, Event, Outcome, Usage};
 use crate::types::failure::{Code, Result};
 use crate::types::item::Output;
 use crate::types::question::Question;
@@ -76,6 +76,12 @@ impl Watcher {
         }
     }
 
+    /// The run is to work there instead. This must come before the snapshot.
+    pub fn move_to(&mut self, root: &Path, bounds: Bounds) {
+        self.root = root.to_owned();
+        self.bounds = bounds;
+    }
+
     /// This must be done before the agent starts.
     pub async fn take_snapshot(&mut self, stop: &Stop) -> Result<Arc<Tracker>> {
         let (delegated, run_id) = (self.delegated.clone(), self.run_id.clone());
@@ -122,8 +128,14 @@ impl Watcher {
         has_stopped
     }
 
-    pub fn progress(&self) -> Progress {
-        self.state.borrow().progress(&self.delegated.redactor)
+    pub fn report_progress(&self, live: &mut LiveRun<JobDetails>) {
+        let progress = Some(self.state.borrow().progress(&self.delegated.redactor));
+        live.has_news |= live.run.details.progress != progress;
+        live.run.details.progress = progress;
+    }
+
+    pub fn estimate(&self, live: &LiveRun<JobDetails>, prompt_bytes: usize) -> Option<Usage> {
+        live.has_produced.then(|| Usage::estimate(Usage::tokens_in(prompt_bytes), self.answer_bytes()))
     }
 
     pub fn pending_titles(&self) -> Vec<String> {
@@ -190,7 +202,7 @@ impl Watcher {
     }
 
     /// An error means that the call breaks the run's bounds.
-    fn record(&mut self, Activity { call_id, tool, finished, action }: &Activity) -> Result<()> {
+    fn record(&mut self, Activity { call_id, tool, finished, action, .. }: &Activity) -> Result<()> {
         let Some(recorder) = &mut self.recorder else { return Ok(()) };
         let mut verdict = Ok(());
         match action {
@@ -240,7 +252,7 @@ impl Watcher {
         self.delegated.conclude(live, outcome, findings, &self.output.answer()).await;
     }
 
-    pub fn answer_bytes(&self) -> usize {
+    fn answer_bytes(&self) -> usize {
         self.state.borrow().progress.answer_bytes
     }
 

@@ -54,6 +54,10 @@ fn status(code: Code) -> StatusCode {
         | Code::BrokenSetup
         | Code::SandboxUnavailable
         | Code::UntrustedFolder
+        | Code::CopyFailed
+        | Code::ApplyConflict
+        | Code::GitFailed
+        | Code::NotPushed
         | Code::SnapshotFailed
         | Code::CliUnavailable
         | Code::CliSignedOut

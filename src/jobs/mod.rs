@@ -1,35 +1,45 @@
-//! Jobs: a bounded task goes to an agent on the `local` backend, and evidence comes back.
+//! Jobs: a bounded task goes to an agent, and evidence comes back.
 //!
 //! The process that is asked for a job plans and admits it. Then the job runs in a [`process`] of its own.
 
 mod brief;
+mod cloud;
+mod in_copy;
 mod job;
+mod lookup;
+mod patches;
 mod plan;
 pub mod process;
 mod project_rules;
 mod shell_environment;
 mod task;
 
+use std::fs::File;
 use std::path::Path;
 use std::sync::Arc;
 
+pub use patches::Applied;
 pub use plan::{Contract, Risk};
 pub use process::Started;
 pub use task::{FollowUp, Task};
 
 use crate::config::Settings;
+use crate::cursor::cloud::Cloud;
 use crate::cursor::{Cursor, local};
-use crate::delegated::{DelegatedRuns, Record, project};
+use crate::delegated::{DelegatedRuns, project};
 use crate::runs::{LiveRun, NewRun, Runs, Ticket};
-use crate::store::{JobDetails, Kind, Level, Part, Run, Status, Store, WorkerAgent};
-use crate::types::failure::{Code, Result};
+use crate::store::{JobDetails, Kind, Part, Run, Status, Store, WorkerAgent};
+use crate::types::backend::Backend;
+use crate::types::failure::{Code, Failure, Result};
 use crate::types::item::{Item, Role};
+use crate::util::awake::Timer;
 use crate::util::private;
 use crate::workspace::scope::Scope;
 use plan::Plan;
 use task::{AgentChoice, Planned};
 
-pub const MAX_BATCH_TASKS: usize = 3;
+const MAX_BATCH_TASKS: usize = 8;
+const MAX_ANSWER_BYTES: usize = 16 * 1024 * 1024;
 
 pub struct Jobs {
     settings: Settings,
@@ -39,8 +49,9 @@ pub struct Jobs {
     delegated: Arc<DelegatedRuns>,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, serde::Serialize)]
+#[derive(Debug, Clone, Copy, PartialEq, serde::Serialize, strum::Display)]
 #[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
 pub enum JobStatus {
     Running,
     Completed,
@@ -51,17 +62,17 @@ pub enum JobStatus {
     Interrupted,
 }
 
-impl Record {
-    pub fn job_status(&self) -> JobStatus {
-        let is_violation = self.run.error.as_ref().is_some_and(|error| error.code == Code::ScopeViolation);
-        match self.run.status {
-            Status::Queued | Status::Running | Status::Waiting => JobStatus::Running,
-            Status::Completed if self.run.details.needs_review() => JobStatus::NeedsReview,
-            Status::Completed => JobStatus::Completed,
-            Status::Failed if is_violation => JobStatus::ScopeViolation,
-            Status::Failed | Status::Incomplete => JobStatus::Failed,
-            Status::Cancelled => JobStatus::Cancelled,
-            Status::Interrupted => JobStatus::Interrupted,
+impl JobStatus {
+    pub fn of(run: &Run) -> Self {
+        let is_violation = run.error.as_ref().is_some_and(|error| error.code == Code::ScopeViolation);
+        match run.status {
+            Status::Queued | Status::Running | Status::Waiting => Self::Running,
+            Status::Completed if run.details.needs_review() => Self::NeedsReview,
+            Status::Completed => Self::Completed,
+            Status::Failed if is_violation => Self::ScopeViolation,
+            Status::Failed | Status::Incomplete => Self::Failed,
+            Status::Cancelled => Self::Cancelled,
+            Status::Interrupted => Self::Interrupted,
         }
     }
 }
@@ -89,10 +100,10 @@ impl Jobs {
         let mut jobs = Vec::new();
         for task in tasks {
             let planned = self.plan(Task { reuse_session: Some(false), ..task }).await?;
-            let Contract { readonly, allowed_files, .. } = &planned.plan.contract;
-            if !readonly && allowed_files.is_none() {
+            let Contract { readonly, allowed_files, placement, .. } = &planned.plan.contract;
+            if !readonly && placement.is_in_place() && allowed_files.is_none() {
                 return Err(Code::InvalidArgs
-                    .because("In a batch, each task that writes needs `allowed_files`.")
+                    .because("In a batch, each task that writes in place needs `allowed_files`.")
                     .at("tasks"));
             }
             jobs.push(planned);
@@ -108,10 +119,8 @@ impl Jobs {
         project::refuse_runaway_delegation()?;
         // A dead process's jobs hold nothing.
         self.delegated.recover().await?;
-        // While this is held, no other process can take the same files or agent.
-        let unlockable = |error| Code::StorageFailed.because(format!("Cannot lock the home folder: {error}."));
-        let _lock = private::lock(&self.settings.home.jobs_lock()).await.map_err(unlockable)?;
-        refuse_overlap(&jobs, &self.store.unfinished_jobs().await?)?;
+        let _lock = self.lock().await?;
+        refuse_overlap(&jobs, self.scopes_in_use().await?)?;
         self.runs.check_room_for_delegated(jobs.len()).await?;
 
         // After an error those that have started are dropped, which cancels them while their bridges are starting.
@@ -123,9 +132,25 @@ impl Jobs {
         Ok(started)
     }
 
+    /// While this is held, no other process can take the same files or agent, or apply a patch.
+    async fn lock(&self) -> Result<File> {
+        let unlockable = |error| Code::StorageFailed.because(format!("Cannot lock the home folder: {error}."));
+        private::lock(&self.settings.home.jobs_lock()).await.map_err(unlockable)
+    }
+
+    /// Returns the scope of each job that is writing in place, after the words that name the job.
+    async fn scopes_in_use(&self) -> Result<Vec<(String, Scope)>> {
+        let held_by = |run: &Run| {
+            let job = run.details.job()?;
+            Some((format!("the running job {}", run.id), Scope::restore(Path::new(&job.cwd), job.scope.as_ref()?)))
+        };
+        Ok(self.store.unfinished_jobs().await?.iter().filter_map(held_by).collect())
+    }
+
     /// Once this returns, every process can see that the job has its files and its agent.
     async fn record(&self, Planned { plan, backend, .. }: &Planned) -> Result<LiveRun<JobDetails>> {
-        let agent_id = plan.reused_agent.clone().unwrap_or_else(local::Agent::new_id);
+        let new_id = if *backend == Backend::Cloud { Cloud::new_agent_id } else { local::Agent::new_id };
+        let agent_id = plan.reused_agent.clone().unwrap_or_else(new_id);
         let new = NewRun {
             kind: Kind::Job,
             backend: *backend,
@@ -134,7 +159,8 @@ impl Jobs {
             prompt: Some(&plan.objective),
             details: JobDetails {
                 cwd: plan.contract.cwd.clone(),
-                scope: plan.scope.as_ref().map(Scope::entries),
+                scope: scope_in_place(plan).map(Scope::entries),
+                placement: plan.contract.placement,
                 ..JobDetails::default()
             },
         };
@@ -142,7 +168,10 @@ impl Jobs {
         live.keep(Part::Request, &[&plan.contract]);
         live.keep(Part::Input, &[Item::said(Role::User, &plan.objective)]);
         live.keep(Part::Plan, &[plan]);
-        assign_agent(&mut live, plan, &agent_id).await?;
+        if *backend != Backend::Cloud {
+            assign_agent(&mut live, plan, &agent_id, plan.root());
+        }
+        live.save().await?;
         Ok(live)
     }
 
@@ -153,6 +182,7 @@ impl Jobs {
             AgentChoice::LastInWorkspace => {
                 self.store.last_agent(job.backend, &job.plan.contract.cwd, &job.plan.profile()).await?
             }
+            AgentChoice::OfJob(job_id) if job.backend == Backend::Cloud => return self.cloud_agent_of(job_id).await,
             AgentChoice::OfJob(job_id) => self.store.agent_of(job_id).await?,
         };
         let Some(agent) = agent.filter(|agent| agent.backend == job.backend) else { return Ok(None) };
@@ -163,29 +193,51 @@ impl Jobs {
         };
         Ok(is_usable.then_some(agent.id))
     }
+
+    /// Only that agent has the job's branch checked out, so no other can stand in while it is busy.
+    async fn cloud_agent_of(&self, job_id: &str) -> Result<Option<String>> {
+        let earlier = self.store.existing_run(job_id).await?.run;
+        if let Some(busy) =
+            self.store.unfinished_jobs().await?.iter().find(|run| run.conversation == earlier.conversation)
+        {
+            return Err(
+                Code::Conflict.because(format!("Its agent is busy with {}. Wait for that, or cancel it.", busy.id))
+            );
+        }
+        let plan: Option<Plan> = self.store.part(job_id, Part::Plan).await?.pop();
+        let has_run =
+            earlier.details.job().and_then(|job| job.cloud.as_ref()).is_some_and(|cloud| cloud.run_id.is_some());
+        Ok((has_run || plan.is_some_and(|plan| plan.reused_agent.is_some())).then_some(earlier.conversation))
+    }
 }
 
-async fn assign_agent(live: &mut LiveRun<JobDetails>, plan: &Plan, agent_id: &str) -> Result<()> {
+/// Returns when the time is up, and so never without a limit.
+async fn timed_out(limit: Option<&mut Timer>, minutes: f64) -> Failure {
+    match limit {
+        Some(limit) => limit.elapsed().await,
+        None => std::future::pending().await,
+    }
+    Code::TimedOut.because(format!("The job ran for {minutes} minutes, so it was stopped."))
+}
+
+/// A job elsewhere takes no lock on the user's files.
+fn scope_in_place(plan: &Plan) -> Option<&Scope> {
+    plan.scope.as_ref().filter(|_| plan.contract.placement.is_in_place())
+}
+
+fn assign_agent(live: &mut LiveRun<JobDetails>, plan: &Plan, agent_id: &str, workspace: &Path) {
     live.transaction.assign_agent(&WorkerAgent {
         id: agent_id.to_owned(),
         backend: live.run.backend,
-        workspace: plan.contract.cwd.clone(),
+        workspace: workspace.to_string_lossy().into_owned(),
         profile: plan.profile(),
         latest_job: live.run.id.clone(),
     });
-    let verb = if plan.reused_agent.is_some() { "continuing" } else { "starting" };
-    live.note(Level::Info, "agent", format!("{verb} {agent_id}"));
-    live.save().await
 }
 
-fn refuse_overlap(jobs: &[Planned], running: &[Run]) -> Result<()> {
-    let held_by = |run: &Run| {
-        let job = run.details.job()?;
-        Some((format!("the running job {}", run.id), Scope::restore(Path::new(&job.cwd), job.scope.as_ref()?)))
-    };
-    let mut taken: Vec<_> = running.iter().filter_map(held_by).collect();
+fn refuse_overlap(jobs: &[Planned], mut taken: Vec<(String, Scope)>) -> Result<()> {
     for (index, job) in jobs.iter().enumerate() {
-        let Some(scope) = &job.plan.scope else { continue };
+        let Some(scope) = scope_in_place(&job.plan) else { continue };
         let name = if jobs.len() > 1 { format!("tasks[{index}]") } else { "this job".to_owned() };
         if let Some((holder, _)) = taken.iter().find(|(_, theirs)| theirs.could_overlap(scope)) {
             return Err(Code::ScopeConflict

@@ -7,6 +7,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::cursor::local::Rights;
 use crate::model::Model;
+use crate::types::placement::Placement;
+use crate::workspace::git::Remote;
 use crate::workspace::scope::Scope;
 
 pub const DEFAULT_TIMEOUT_MINUTES: f64 = 120.0;
@@ -33,6 +35,10 @@ pub struct Contract {
     pub subagent: Option<String>,
     pub model: Model,
     pub timeout_minutes: Option<f64>,
+    #[serde(default)]
+    pub placement: Placement,
+    #[serde(default)]
+    pub pull_request: bool,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -49,6 +55,12 @@ pub struct Plan {
     /// The job gets a new agent unless this is set.
     pub reused_agent: Option<String>,
     pub notes: Vec<String>,
+    /// This is the change that `diff_against` asked for.
+    pub attached_change: Option<String>,
+    /// A follow-up in a copy starts from this job's changes, which have not been applied or discarded.
+    pub continues: Option<String>,
+    /// A cloud job works on this.
+    pub remote: Option<Remote>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -73,8 +85,8 @@ impl Plan {
         Path::new(&self.contract.cwd)
     }
 
-    pub fn rights(&self) -> Rights {
-        let cwd = self.root().to_owned();
+    pub fn rights(&self, cwd: &Path) -> Rights {
+        let cwd = cwd.to_owned();
         match self.access {
             Access::ReadOnly => Rights::Read { cwd },
             access => Rights::Write { cwd, sandbox: access == Access::Sandboxed },
@@ -83,6 +95,7 @@ impl Plan {
 
     /// Only a job with the same profile may reuse this one's agent.
     pub fn profile(&self) -> String {
-        format!("{} {}", self.access, self.contract.subagent.as_deref().unwrap_or_default())
+        let in_copy = if self.contract.placement == Placement::Copy { "copy " } else { "" };
+        format!("{in_copy}{} {}", self.access, self.contract.subagent.as_deref().unwrap_or_default())
     }
 }

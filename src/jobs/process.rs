@@ -12,11 +12,14 @@ use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader, Stdin};
 use tokio::process::ChildStdin;
 
 use super::Jobs;
+use super::cloud::CloudJob;
 use super::job::Job;
+use super::plan::Plan;
 use crate::config::Settings;
 use crate::runs::{self, LiveRun};
 use crate::store::{JobDetails, Part};
 use crate::supervisor;
+use crate::types::backend::Backend;
 use crate::types::failure::{Code, Result};
 use crate::util::{awake, text};
 
@@ -24,7 +27,7 @@ use crate::util::{awake, text};
 pub const COMMAND: &str = "run-job";
 const START_TIMEOUT: Duration = Duration::from_secs(30);
 
-/// Dropping this cancels the job, unless it has been let go.
+/// Dropping this cancels the job, unless it has been let go or is in the cloud.
 pub struct Started {
     pub job_id: String,
     /// Its subagent asks not to be waited for.
@@ -64,7 +67,7 @@ impl Jobs {
     /// Returns once the job's own process has taken the run over.
     pub(super) async fn hand_over(&self, mut live: LiveRun<JobDetails>, is_background: bool) -> Result<Started> {
         let job_id = live.run.id.clone();
-        match self.spawn(&job_id).await {
+        match self.spawn(&job_id, self.runs.owner_id()).await {
             Ok(input) => Ok(Started { job_id, is_background, input }),
             Err(error) => {
                 let failure = Code::BrokenSetup.because(format!("The job's process did not start: {error:#}."));
@@ -74,8 +77,21 @@ impl Jobs {
         }
     }
 
-    async fn spawn(&self, job_id: &str) -> anyhow::Result<ChildStdin> {
-        let arguments = [COMMAND, job_id, self.runs.owner_id()];
+    /// Gives each cloud job whose process has died a new one.
+    pub async fn resume_cloud_jobs(&self) -> Result<()> {
+        for orphan in self.runs.orphans().await?.iter().filter(|run| run.backend == Backend::Cloud) {
+            // This fails if another process was first.
+            if self.cursor.cloud().is_ok()
+                && let Err(error) = self.spawn(&orphan.id, &orphan.owner).await
+            {
+                tracing::info!("{} was not picked up here: {error:#}", orphan.id);
+            }
+        }
+        Ok(())
+    }
+
+    async fn spawn(&self, job_id: &str, owner: &str) -> anyhow::Result<ChildStdin> {
+        let arguments = [COMMAND, job_id, owner];
         let mut child = supervisor::spawn_independent(&arguments, &supervisor::hidden_variables(&self.settings))?;
         let (mut input, mut output) =
             child.stdin.take().zip(child.stdout.take()).context("it has no standard streams")?;
@@ -93,12 +109,21 @@ impl Jobs {
     /// Takes a job over from `owner`, and runs it to its end in this process.
     pub async fn run_here(&self, job_id: &str, owner: &str, starter: Starter) -> anyhow::Result<()> {
         let stop_signal = supervisor::stop_signal(true)?;
-        let plan = self.store.part(job_id, Part::Plan).await?.pop().context("the job has no plan")?;
+        let plan: Plan = self.store.part(job_id, Part::Plan).await?.pop().context("the job has no plan")?;
         let live = self.runs.take_over(job_id, owner, |details| details.job().cloned()).await?;
         let live = live.context("the job has ended already")?;
+        if let Some(remote) = plan.remote.clone() {
+            let job = CloudJob::new(self, plan, remote, &live).await?;
+            acknowledge().await;
+            // At a shutdown the run goes on at Cursor, and the next process picks it up.
+            tokio::select! {
+                () = job.run(live) => {}
+                () = stop_signal => {}
+            }
+            return Ok(());
+        }
         let job = Job::new(self, plan, &live).context("cannot prepare its temporary folder")?;
-        let mut output = tokio::io::stdout();
-        output.write_all(b"\n").await.and(output.flush().await).ok();
+        acknowledge().await;
 
         let stop = live.stop.clone();
         self.runs.spawn_until_closed(async move {
@@ -110,4 +135,9 @@ impl Jobs {
         job.run(live).await;
         Ok(())
     }
+}
+
+async fn acknowledge() {
+    let mut output = tokio::io::stdout();
+    output.write_all(b"\n").await.and(output.flush().await).ok();
 }

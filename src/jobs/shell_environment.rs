@@ -11,6 +11,8 @@ use tempfile::TempDir;
 
 use super::plan::Access;
 use crate::config::Home;
+use crate::util::files;
+use crate::workspace::copy::Relocation;
 
 const OWN_CACHES: [(&str, &str); 5] = [
     ("UV_CACHE_DIR", "uv"),
@@ -29,7 +31,43 @@ pub fn temporary_folder() -> io::Result<TempDir> {
     builder.prefix("cursor-relay-").tempdir_in(parent)
 }
 
-pub fn variables(access: Access, temporary: &Path) -> Vec<(&'static str, OsString)> {
+pub fn variables(access: Access, temporary: &Path) -> Vec<(OsString, OsString)> {
+    for_sandbox(access, temporary).into_iter().map(|(name, value)| (name.into(), value)).collect()
+}
+
+/// Whatever leads to the project, such as an activated virtual environment, has to lead to the copy.
+pub fn relocated(relocation: &Relocation, hidden: &[OsString]) -> Vec<(OsString, OsString)> {
+    let moved = |(name, value): (OsString, OsString)| {
+        let text = value.to_str()?;
+        Some(relocation.text(text)).filter(|moved| moved != text).map(|moved| (name, moved.into()))
+    };
+    let is_for_commands = |name: &OsString| !hidden.contains(name) && !name.to_string_lossy().starts_with("CURSOR_");
+    let mut variables: Vec<_> =
+        std::env::vars_os().filter(|(name, _)| is_for_commands(name)).filter_map(moved).collect();
+    // With one target folder for all, cargo would take another tree's build for this one's.
+    if has_shared_cargo_target(&relocation.original) {
+        let own_target = relocation.copy.join("target");
+        variables
+            .extend(["CARGO_TARGET_DIR", "CARGO_BUILD_BUILD_DIR"].map(|name| (name.into(), own_target.clone().into())));
+    }
+    variables
+}
+
+fn has_shared_cargo_target(project: &Path) -> bool {
+    let cargo_home = files::named_by("CARGO_HOME").or_else(|| Some(Home::of_user().ok()?.join(".cargo")));
+    let folders = project.ancestors().map(|folder| folder.join(".cargo")).chain(cargo_home);
+    let mut configurations = folders
+        .flat_map(|folder| ["config.toml", "config"].map(|name| folder.join(name)))
+        .filter(|file| file.is_file());
+    ["CARGO_TARGET_DIR", "CARGO_BUILD_TARGET_DIR", "CARGO_BUILD_BUILD_DIR"]
+        .into_iter()
+        .any(|name| files::named_by(name).is_some())
+        || configurations.any(|file| {
+            std::fs::read_to_string(file).is_ok_and(|text| text.contains("target-dir") || text.contains("build-dir"))
+        })
+}
+
+fn for_sandbox(access: Access, temporary: &Path) -> Vec<(&'static str, OsString)> {
     // Where git does not ignore them, compiled modules would count as the job's changes.
     let mut variables = vec![("PYTHONDONTWRITEBYTECODE", "1".into())];
     if access != Access::Sandboxed {

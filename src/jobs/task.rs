@@ -12,14 +12,16 @@ use super::plan::{Access, Contract, EarlierJob, Plan, Risk};
 use crate::cursor::FRESH_FOR;
 use crate::delegated::project;
 use crate::model::{ModelRequest, Param};
-use crate::store::{Kind, Part};
+use crate::store::{Part, PatchState};
 use crate::subagents;
 use crate::types::backend::Backend;
 use crate::types::failure::{Code, Result};
 use crate::types::item::Item;
+use crate::types::placement::Placement;
 use crate::util::text;
+use crate::workspace::git::{self, Remote};
 use crate::workspace::scope::Scope;
-use crate::workspace::undo;
+use crate::workspace::{off_thread, undo};
 
 const MAX_BRIEF_BYTES: usize = 256 * 1024;
 const MAX_CHECKS: usize = 20;
@@ -28,7 +30,7 @@ const MAX_TIMEOUT_MINUTES: f64 = 7.0 * 24.0 * 60.0;
 const MAX_EARLIER_JOBS: usize = 6;
 const MAX_EARLIER_REPORT_BYTES: usize = 4000;
 
-// The doc comments are what a host's model reads, three times over.
+// The doc comments are what a host's model reads.
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Task {
@@ -39,7 +41,7 @@ pub struct Task {
     /// Paths, folders or globs it may change. Default: all of cwd
     pub allowed_files: Option<Vec<String>>,
     pub constraints: Option<Vec<String>>,
-    /// Shell commands that must exit 0. No network or ports
+    /// Shell commands that must exit 0. No network
     pub checks: Option<Vec<String>>,
     /// How strictly it reviews itself
     pub risk: Option<Risk>,
@@ -54,6 +56,12 @@ pub struct Task {
     pub readonly: Option<bool>,
     /// Default 120
     pub timeout_minutes: Option<f64>,
+    /// Default in_place. copy: private, until cursor_apply. cloud: on the pushed branch
+    pub placement: Option<Placement>,
+    /// A git ref, such as HEAD: attaches the change since then
+    pub diff_against: Option<String>,
+    /// For cloud: open one
+    pub pull_request: Option<bool>,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -97,6 +105,10 @@ impl Jobs {
                 .at("checks"));
         }
 
+        let placement = task.placement.unwrap_or_default();
+        let pull_request = task.pull_request == Some(true);
+        check_placement(placement, readonly, pull_request)?;
+
         let text = |value: &Value| value.as_str().map_or_else(|| value.to_string(), str::to_owned);
         let params = task.params.iter().flatten().map(|(id, value)| Param::new(id, &text(value))).collect();
         let requested = ModelRequest { params, ..ModelRequest::named(task.model.as_deref())? };
@@ -115,24 +127,31 @@ impl Jobs {
             subagent: subagent.as_ref().map(|subagent| subagent.name.clone()),
             model,
             timeout_minutes: task.timeout_minutes,
+            placement,
+            pull_request,
         };
-        // A subagent starts with a clean context.
-        let may_reuse = task.reuse_session != Some(false) && subagent.is_none();
+        // A subagent starts with a clean context, and an agent would remember edits that another copy lacks.
+        let may_reuse = task.reuse_session != Some(false) && subagent.is_none() && placement.is_in_place();
         let agent = if may_reuse { AgentChoice::LastInWorkspace } else { AgentChoice::New };
         let mut planned = self.plan_under(contract, objective.to_owned(), agent)?;
         planned.plan.notes.extend(note);
         planned.is_background = subagent.as_ref().is_some_and(|subagent| subagent.is_background);
         planned.plan.role = subagent.map(|subagent| subagent.prompt);
+        if let Some(reference) = task.diff_against {
+            let root = root.clone();
+            planned.plan.attached_change = Some(off_thread(move || git::change_since(&root, &reference)).await?);
+        }
+        if placement == Placement::Cloud {
+            let (remote, mut notes) = off_thread(move || Remote::of(&root)).await?;
+            planned.plan.remote = Some(remote);
+            planned.plan.notes.append(&mut notes);
+        }
         Ok(planned)
     }
 
     pub(super) async fn plan_follow_up(&self, follow_up: FollowUp) -> Result<Planned> {
         let FollowUp { job_id, prompt, allowed_files, timeout_minutes } = follow_up;
-        let record = self.delegated.record(&job_id, Kind::Job).await?;
-        if record.run.status.is_live() {
-            let message = format!("`{job_id}` is still running. Wait for it with cursor_status, or cancel it.");
-            return Err(Code::Conflict.because(message));
-        }
+        let record = self.ended(&job_id).await?;
         let contract: Option<Contract> = self.store.part(&job_id, Part::Request).await?.pop();
         let mut contract = contract
             .ok_or_else(|| Code::UnknownJob.because(format!("The contract of `{job_id}` is not on record.")))?;
@@ -142,7 +161,10 @@ impl Jobs {
         widen(&mut contract, allowed_files.unwrap_or_default())?;
 
         let earlier_plan: Option<Plan> = self.store.part(&job_id, Part::Plan).await?.pop();
-        let (role, mut earlier_jobs) = earlier_plan.map(|plan| (plan.role, plan.earlier_jobs)).unwrap_or_default();
+        let (role, mut earlier_jobs, remote, continued) = match earlier_plan {
+            Some(plan) => (plan.role, plan.earlier_jobs, plan.remote, plan.continues),
+            None => (None, Vec::new(), None, None),
+        };
         let asked: Option<Item> = self.store.part(&job_id, Part::Input).await?.pop();
         earlier_jobs.push(EarlierJob {
             id: job_id.clone(),
@@ -156,8 +178,23 @@ impl Jobs {
         for job in &mut earlier_jobs {
             job.undone = undo::undone_paths(&self.store, &job.id).await?;
         }
+        let has_changes = record.evidence.as_ref().is_some_and(|evidence| !evidence.changes.is_empty());
+        let continues = match record.run.details.patch() {
+            _ if contract.placement != Placement::Copy => None,
+            Some(PatchState::Applied | PatchState::Discarded) => None,
+            // It never got as far as its copy.
+            _ if record.run.started_at.is_none() && !has_changes => continued,
+            _ => Some(job_id.clone()),
+        };
+        if let Some(last) = earlier_jobs.last_mut().filter(|_| contract.placement == Placement::Copy) {
+            match record.run.details.patch() {
+                Some(PatchState::Discarded) => last.undone = vec!["all files".to_owned()],
+                Some(PatchState::Applied) => {}
+                _ => last.undone.clear(),
+            }
+        }
         let planned = self.plan_under(contract, prompt, AgentChoice::OfJob(job_id))?;
-        Ok(Planned { plan: Plan { role, earlier_jobs, ..planned.plan }, ..planned })
+        Ok(Planned { plan: Plan { role, earlier_jobs, remote, continues, ..planned.plan }, ..planned })
     }
 
     fn plan_under(&self, contract: Contract, objective: String, agent: AgentChoice) -> Result<Planned> {
@@ -167,7 +204,8 @@ impl Jobs {
             return Err(Code::InvalidArgs
                 .because("Say what is to be done, in at most 256 KB. Name files rather than quoting them."));
         }
-        if contract.timeout_minutes.is_some_and(|minutes| minutes <= 0.0 || minutes > MAX_TIMEOUT_MINUTES) {
+        if contract.timeout_minutes.is_some_and(|minutes| !(f64::MIN_POSITIVE..=MAX_TIMEOUT_MINUTES).contains(&minutes))
+        {
             return Err(Code::InvalidArgs
                 .because(format!("`timeout_minutes` must be above 0 and at most {MAX_TIMEOUT_MINUTES}."))
                 .at("timeout_minutes"));
@@ -179,14 +217,17 @@ impl Jobs {
             (false, true) => Access::Sandboxed,
             (false, false) => Access::Unconfined,
         };
-        if access == Access::Sandboxed {
+        if access == Access::Sandboxed && contract.placement.is_in_place() {
             project::refuse_own_sandbox_policy(&self.settings, root)?;
         }
-        let backend = self.cursor.job_backend()?;
+        let backend = match contract.placement {
+            Placement::Cloud => self.cursor.cloud().map(|_| Backend::Cloud)?,
+            Placement::InPlace | Placement::Copy => self.cursor.job_backend()?,
+        };
         let mut notes = Vec::new();
         if !backend.runs_a_model() {
             notes.push(format!("The backend is {backend}: no model ran."));
-        } else if access == Access::Unconfined {
+        } else if access == Access::Unconfined && backend == Backend::Local {
             notes.push("It ran without Cursor's sandbox, as CURSOR_RELAY_SANDBOX is off.".to_owned());
         }
         let plan = Plan {
@@ -197,10 +238,24 @@ impl Jobs {
             scope,
             access,
             reused_agent: None,
+            attached_change: None,
+            continues: None,
+            remote: None,
             notes,
         };
         Ok(Planned { plan, backend, agent, is_background: false })
     }
+}
+
+fn check_placement(placement: Placement, readonly: bool, pull_request: bool) -> Result<()> {
+    if pull_request && placement != Placement::Cloud {
+        return Err(Code::InvalidArgs.because("Only a job in the cloud can open a pull request.").at("pull_request"));
+    }
+    if readonly && placement == Placement::Cloud {
+        let message = "A cloud agent cannot be kept from writing. Run a read-only job in place.";
+        return Err(Code::InvalidArgs.because(message).at("placement"));
+    }
+    Ok(())
 }
 
 fn widen(contract: &mut Contract, further_files: Vec<String>) -> Result<()> {

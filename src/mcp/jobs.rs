@@ -8,19 +8,19 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::reply::{self, PAGE_BYTES, Reply};
+use super::job_replies::{self as replies, Paging};
+use super::reply::{PAGE_BYTES, Reply};
 use super::tool::{Call, Effect, Tool};
-use crate::delegated::{Record, project};
-use crate::jobs::{FollowUp, JobStatus, Started, Task};
+use crate::delegated::project;
+use crate::jobs::{FollowUp, Started, Task};
 use crate::model::{Entry, ModelRequest};
 use crate::store::{EventFilter, Kind};
 use crate::subagents::{self, Subagent};
-use crate::types::failure::Result;
+use crate::types::failure::{Code, Result};
 use crate::util::text;
-use crate::workspace::undo;
+use crate::workspace::undo::{self, Selection};
 
-/// What a first result shows of the summary.
-const SUMMARY_BYTES: usize = 1200;
+const LISTED_JOBS: u16 = 20;
 
 pub fn tools() -> Vec<Tool> {
     vec![
@@ -34,22 +34,20 @@ pub fn tools() -> Vec<Tool> {
         Tool::new(
             "cursor_start",
             Effect::Acts,
-            "Like cursor_execute, but returns the job_id at once. For work beyond five minutes. It outlives you.",
+            "Takes cursor_execute's fields, but returns the job_id at once. For work beyond five minutes.",
             start,
-        ),
+        )
+        .without_field_descriptions(),
         Tool::new(
             "cursor_batch_execute",
             Effect::Acts,
-            "Run 1 to 3 independent tasks in parallel and wait. Each that writes needs allowed_files that cannot overlap.",
+            "Run 1 to 8 tasks like cursor_execute's in parallel and wait. Those that write in place need \
+             allowed_files that cannot overlap; copies can share files.",
             batch,
-        ),
+        )
+        .without_field_descriptions(),
         Tool::new("cursor_status", Effect::Reads, "A job's progress, or its result once it has ended.", status),
-        Tool::new(
-            "cursor_result",
-            Effect::Reads,
-            "A job's result. Pages through a long summary or list of files.",
-            result,
-        ),
+        Tool::new("cursor_result", Effect::Reads, "Page through a job's summary, files or diff.", result),
         Tool::new(
             "cursor_followup",
             Effect::Acts,
@@ -62,6 +60,14 @@ pub fn tools() -> Vec<Tool> {
             "Stop a job, and report what had changed. Reverts nothing.",
             cancel,
         ),
+        Tool::new("cursor_jobs", Effect::Reads, "The latest jobs, also of earlier sessions.", list),
+        Tool::new(
+            "cursor_apply",
+            Effect::Acts,
+            "Merge a copy's waiting patch into the project: all of it, or nothing and the conflicts.",
+            apply,
+        ),
+        Tool::new("cursor_undo", Effect::Acts, "Revert a job's changes, keeping the user's.", revert),
         Tool::new(
             "cursor_models",
             Effect::Reads,
@@ -100,16 +106,15 @@ async fn follow_up(call: Call, follow_up: FollowUp) -> Result<Reply> {
 
 /// Returns one reply for each job. The jobs stop if the host cancels the call or exits during it, and else go on.
 async fn wait_for_jobs(call: &Call, mut jobs: Vec<Started>) -> Result<Vec<Reply>> {
-    let delegated = &call.relay.delegated;
     let awaited: Vec<_> = jobs.iter().filter(|job| !job.is_background).map(|job| job.job_id.as_str()).collect();
     if call.wait_for(&awaited, Duration::MAX).await {
         join_all(jobs.iter_mut().map(Started::let_go)).await;
-    } else {
-        join_all(jobs.iter().map(|job| delegated.cancel(&job.job_id, Kind::Job))).await;
+    } else if !call.relay.runs.is_closing() {
+        join_all(jobs.iter().map(|job| call.relay.delegated.cancel(&job.job_id, Kind::Job))).await;
     }
     let mut replies = Vec::new();
     for job in &jobs {
-        replies.push(describe(call, &*delegated.record(&job.job_id, Kind::Job).await?, None).await?);
+        replies.push(replies::result(&call.relay, &job.job_id, Paging::default()).await?);
     }
     Ok(replies)
 }
@@ -130,7 +135,7 @@ async fn status(call: Call, query: StatusQuery) -> Result<Reply> {
     if let Some(seconds) = query.wait_seconds.filter(|seconds| *seconds > 0.0) {
         call.wait_for(&[id], Duration::try_from_secs_f64(seconds).unwrap_or(Duration::MAX)).await;
     }
-    let mut reply = describe(&call, &*delegated.record(id, Kind::Job).await?, None).await?;
+    let mut reply = replies::result(&call.relay, id, Paging::default()).await?;
     if query.verbose == Some(true) {
         let events = call.relay.store.events(&EventFilter { run_id: Some(id), level: None }, 30).await?;
         let steps = events.iter().map(|event| text::excerpt(&format!("{} {}", event.kind, event.message), 200));
@@ -148,10 +153,17 @@ struct ResultQuery {
     offset: Option<usize>,
     /// A next_files_offset
     files_offset: Option<usize>,
+    /// Return its patch instead
+    diff: Option<bool>,
 }
 
 async fn result(call: Call, query: ResultQuery) -> Result<Reply> {
-    describe(&call, &*call.relay.delegated.record(&query.job_id, Kind::Job).await?, Some(&query)).await
+    let offset = query.offset.unwrap_or(0);
+    if query.diff == Some(true) {
+        return replies::diff(&call.relay, &query.job_id, offset).await;
+    }
+    let paging = Paging { summary: Some((offset, PAGE_BYTES)), files_offset: query.files_offset.unwrap_or(0) };
+    replies::result(&call.relay, &query.job_id, paging).await
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -160,54 +172,63 @@ pub struct JobId {
 }
 
 pub async fn cancel(call: Call, JobId { job_id }: JobId) -> Result<Reply> {
-    describe(&call, &*call.relay.delegated.cancel(&job_id, Kind::Job).await?, None).await
+    call.relay.delegated.cancel(&job_id, Kind::Job).await?;
+    replies::result(&call.relay, &job_id, Paging::default()).await
 }
 
-async fn describe(call: &Call, record: &Record, paging: Option<&ResultQuery>) -> Result<Reply> {
-    let (run, status) = (&record.run, record.job_status());
-    let reply = Reply::default().with(json!({"job_id": run.id, "status": status}));
-    let duration_ms = run.elapsed();
-    if status == JobStatus::Running {
-        let progress = call.relay.delegated.progress(&run.id).await;
-        let next = "It goes on. Wait for it with cursor_status and wait_seconds.";
-        return Ok(reply.with_any(json!({
-            "duration_ms": duration_ms,
-            "actions": progress.actions,
-            "last_action": progress.last_action,
-            "next": next,
-        })));
-    }
+#[derive(Deserialize, JsonSchema)]
+struct ListQuery {
+    /// Only this project's
+    cwd: Option<PathBuf>,
+}
 
-    let (offset, files_offset) = paging.map_or((None, None), |query| (query.offset, query.files_offset));
-    let (summary, next_offset) =
-        reply::page(&record.answer, offset.unwrap_or(0), if paging.is_some() { PAGE_BYTES } else { SUMMARY_BYTES })?;
-    let evidence = record.evidence.as_ref();
-    let files_offset = files_offset.unwrap_or(0);
-    let out_of_scope = reply::page_of(evidence.map_or(&[], |evidence| &evidence.out_of_scope), files_offset);
-    let undone = undo::undone_paths(&call.relay.store, &run.id).await?;
-    let usage = record.usage.map(|usage| {
-        json!({
-            "input_tokens": usage.input_tokens,
-            "cached_tokens": usage.cached_tokens,
-            "output_tokens": usage.output_tokens,
-            "estimated": usage.estimated,
-        })
-    });
-    let unknown_changes =
-        evidence.is_none().then_some(["Its process ended first, so its changes are not known. Look at the files."]);
-    Ok(reply
-        .with_failure(run.error.as_ref())
-        .with(json!({"summary": summary, "changed_files": []}))
-        .with_any(json!({"next_offset": next_offset, "notes": unknown_changes}))
-        .with_changes(evidence, files_offset)
-        .with_any(json!({"undone": reply::page_of(&undone, files_offset)}))
-        .with(json!({
-            "out_of_scope": out_of_scope,
-            "checks": evidence.map_or(&[][..], |evidence| &evidence.checks),
-            "model": run.variant().to_string(),
-            "usage": usage,
-            "duration_ms": duration_ms,
-        })))
+async fn list(call: Call, ListQuery { cwd }: ListQuery) -> Result<Reply> {
+    if cwd.as_ref().is_some_and(|cwd| !cwd.is_absolute()) {
+        return Err(Code::ScopeRejected.because("`cwd` must be an absolute path.").at("cwd"));
+    }
+    Ok(replies::listing(&call.relay.jobs.list(cwd.as_deref(), LISTED_JOBS).await?))
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct Apply {
+    job_id: String,
+    /// The job's project
+    cwd: PathBuf,
+    /// Drop the patch instead
+    discard: Option<bool>,
+}
+
+async fn apply(call: Call, Apply { job_id, cwd, discard }: Apply) -> Result<Reply> {
+    let jobs = &call.relay.jobs;
+    jobs.check_project(&job_id, &cwd).await?;
+    if discard == Some(true) {
+        jobs.discard(&job_id).await?;
+        return Ok(Reply::default().with(json!({"job_id": job_id, "patch": "discarded"})));
+    }
+    Ok(replies::applied(&job_id, &jobs.apply(&job_id).await?))
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct Undo {
+    job_id: String,
+    /// The job's project
+    cwd: PathBuf,
+    /// Only these
+    paths: Option<Vec<PathBuf>>,
+    /// Also unattributed changes. Ask the user first
+    all: Option<bool>,
+}
+
+async fn revert(call: Call, Undo { job_id, cwd, paths, all }: Undo) -> Result<Reply> {
+    let relay = &call.relay;
+    relay.delegated.recover().await?;
+    relay.jobs.check_project(&job_id, &cwd).await?;
+    if paths.as_ref().is_some_and(Vec::is_empty) {
+        return Err(Code::InvalidArgs.because("`paths` is empty. Leave it out to undo every file.").at("paths"));
+    }
+    let selection =
+        Selection { paths: paths.unwrap_or_default(), here: None, includes_unattributed: all == Some(true) };
+    Ok(replies::undone(&job_id, &undo::undo(&relay.store, &relay.settings.home, &job_id, selection).await?))
 }
 
 #[derive(Deserialize, JsonSchema)]

@@ -1,5 +1,6 @@
 //! The MCP server: tools over standard input and output, for handing work to Cursor.
 
+pub mod job_replies;
 mod jobs;
 mod reply;
 mod session_replies;
@@ -19,6 +20,8 @@ use rmcp::{ErrorData, RoleServer, ServerHandler};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use tokio::sync::Semaphore;
+
+pub use reply::Reply;
 
 use crate::config::ToolSet;
 use crate::relay::Relay;

@@ -292,7 +292,7 @@ async fn read_result(call: Call, ReadResult { turn, offset, files_offset }: Read
         "next_offset": next_offset,
         "eof": next_offset.is_none(),
         "total_bytes": record.answer.len(),
-        "sha256": text::join(Sha256::digest(&record.answer).iter().map(|byte| format!("{byte:02x}")), ""),
+        "sha256": text::hex(&Sha256::digest(&record.answer)),
     });
     Ok(Reply::default().with(page).with_changes(files_offset.and(record.evidence.as_ref()), files_offset.unwrap_or(0)))
 }

@@ -9,7 +9,7 @@ use rmcp::RoleServer;
 use rmcp::model::{JsonObject, ProgressNotificationParam, ToolAnnotations};
 use rmcp::service::RequestContext;
 use schemars::generate::SchemaSettings;
-use schemars::transform::RecursiveTransform;
+use schemars::transform::{RecursiveTransform, Transform};
 use schemars::{JsonSchema, Schema};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
@@ -76,6 +76,17 @@ impl Tool {
             definition: rmcp::model::Tool::new(name, description, schema::<Args>()).with_annotations(annotations),
             handler: Box::new(handler),
         }
+    }
+
+    /// This is for a tool whose fields another tool describes already.
+    pub fn without_field_descriptions(mut self) -> Self {
+        let mut schema = Schema::from((*self.definition.input_schema).clone());
+        RecursiveTransform(|schema: &mut Schema| {
+            schema.remove("description");
+        })
+        .transform(&mut schema);
+        self.definition.input_schema = Arc::new(std::mem::take(schema.ensure_object()));
+        self
     }
 
     pub fn name(&self) -> &str {

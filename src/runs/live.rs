@@ -188,7 +188,7 @@ impl<D: Serialize> LiveRun<D> {
             slot = runs.slots.wait(ticket, &runs.store, &self.run.id) => slot?,
         };
         self.run.status = Status::Running;
-        self.run.admitted_at = Some(clock::now());
+        self.run.admitted_at.get_or_insert_with(clock::now);
         Ok(slot)
     }
 
@@ -220,7 +220,7 @@ impl<D: Serialize> LiveRun<D> {
     }
 
     pub(super) fn mark_started(&mut self, cursor_run_id: &str) {
-        self.run.started_at = Some(clock::now());
+        self.run.started_at.get_or_insert_with(clock::now);
         self.note(Level::Info, "started", format!("Cursor accepted it as {cursor_run_id}"));
     }
 

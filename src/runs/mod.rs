@@ -77,6 +77,10 @@ impl Runs {
         self.owner.id()
     }
 
+    pub fn is_closing(&self) -> bool {
+        self.closing.is_cancelled()
+    }
+
     pub async fn closing(&self) {
         self.closing.cancelled().await;
     }

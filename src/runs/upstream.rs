@@ -10,6 +10,7 @@ use uuid::Uuid;
 
 use super::live::LiveRun;
 use super::slots::Slot;
+use crate::cursor::cloud::JobRun;
 use crate::cursor::local::ToolOutput;
 use crate::cursor::{Agent, Prompt, fake};
 use crate::store::{self, Level};
@@ -78,6 +79,22 @@ impl<D: Serialize> LiveRun<D> {
                 Ok(self.spawn(id, |channels| fake::run(prompt, channels.events)))
             }
         }
+    }
+
+    /// Starts or picks up a cloud job's run, which goes on when it is dropped. Its upstream run has our run's id.
+    pub async fn send_lasting(&mut self, run: JobRun, is_first_try: bool) -> Result<UpstreamRun> {
+        let (id, cursor) = (self.run.id.clone(), self.runs.cursor.clone());
+        cursor.cloud()?;
+        if is_first_try {
+            self.transaction.add_upstream_run(&id, &run.agent_id, &self.run);
+            self.note(Level::Info, "sent", format!("{} bytes to agent {}", run.text.len(), run.agent_id));
+        }
+        self.save().await?;
+        Ok(self.spawn(id, async move |channels| {
+            if let Ok(cloud) = cursor.cloud() {
+                cloud.run_job(run, channels.events).await;
+            }
+        }))
     }
 
     /// Starts a run whose usage Cursor never reports, such as a turn of its CLI.

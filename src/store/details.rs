@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::types::event::Usage;
+use crate::types::placement::Placement;
 
 #[derive(
     Debug, Clone, Copy, PartialEq, Eq, Serialize, sqlx::Type, strum::Display, strum::EnumString, strum::EnumIter,
@@ -69,7 +70,7 @@ pub struct ResponseDetails {
 #[serde(default)]
 pub struct JobDetails {
     pub cwd: String,
-    /// The job may write to these paths, which are relative to `cwd`. A read-only job has none.
+    /// The job may write to these paths, which are relative to `cwd`. Only a writing job in place has them.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub scope: Option<Vec<String>>,
     /// A check failed or was not run, or a file outside the scope changed during a command.
@@ -78,6 +79,35 @@ pub struct JobDetails {
     /// This is there only while the job runs.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub progress: Option<Progress>,
+    #[serde(skip_serializing_if = "Placement::is_in_place")]
+    pub placement: Placement,
+    /// This is set once a job in a copy has ended with changes.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub patch: Option<PatchState>,
+    /// This is set before Cursor's cloud first hears of the job.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cloud: Option<CloudDetails>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, strum::Display)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
+pub enum PatchState {
+    Waiting,
+    Applied,
+    Discarded,
+}
+
+/// A cloud job's agent is its `conversation`. It is not in the table `agents`, whose cloud agents get deleted.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct CloudDetails {
+    pub run_id: Option<String>,
+    /// For a follow-up, this was the agent's latest run before.
+    pub earlier_run_id: Option<String>,
+    pub branch: Option<String>,
+    pub fetch_command: Option<String>,
+    pub pull_request_url: Option<String>,
 }
 
 /// How far a delegated run has come.
@@ -125,13 +155,8 @@ impl Details {
         }
     }
 
-    /// Drops what holds only while the run goes on.
-    pub fn clear_progress(&mut self) {
-        match self {
-            Self::Response(_) => {}
-            Self::Job(job) => job.progress = None,
-            Self::Session(session) => session.pending.clear(),
-        }
+    pub fn patch(&self) -> Option<PatchState> {
+        self.job()?.patch
     }
 
     pub fn needs_review(&self) -> bool {

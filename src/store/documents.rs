@@ -19,6 +19,10 @@ pub enum Part {
     Plan,
     /// This lists the paths that `undo` has reverted.
     Undone,
+    /// This is what applying a copy's patch did to the project.
+    Applied,
+    /// A cloud job's stream has shown this so far.
+    Observations,
 }
 
 type Digest = [u8; 16];

@@ -1,11 +1,17 @@
-//! What delegated work keeps besides its runs: agents to go back to, and the originals of changed files.
+//! What delegated work keeps besides its runs: agents to go back to, and the contents of changed files.
 
-use super::{Run, Store, Transaction};
+use std::collections::HashMap;
+use std::path::Path;
+
+use sqlx::types::Json;
+use strum::IntoEnumIterator;
+
+use super::{PatchState, Run, Status, Store, Transaction};
 use crate::types::backend::Backend;
 use crate::types::failure::Result;
 use crate::util::clock::{self, Millis};
 
-/// The newest originals are kept, up to this size in all.
+/// The newest originals are kept, up to this size in all. Those of a waiting patch always are.
 const ORIGINALS_BYTES: i64 = 512 * 1024 * 1024;
 
 #[derive(Debug, Clone, sqlx::FromRow)]
@@ -34,6 +40,13 @@ impl Transaction {
         self.sql("UPDATE agents SET latest_job = '', profile = '' WHERE latest_job = ?;").bind(job_id)
     }
 
+    /// Does nothing unless the job's patch is in the state `from`.
+    pub fn change_patch(&mut self, job_id: &str, from: PatchState, to: PatchState) -> &mut Self {
+        self.sql("UPDATE runs SET details = json_set(details, '$.patch', ?) WHERE id = ? AND details ->> 'patch' = ?;");
+        self.bind(to.to_string()).bind(job_id).bind(from.to_string())
+    }
+
+    /// These are the contents of changed files from before and after, by their digests.
     pub fn keep_originals(&mut self, run_id: &str, originals: Vec<([u8; 32], Vec<u8>)>) -> &mut Self {
         if originals.is_empty() {
             return self;
@@ -49,7 +62,8 @@ impl Transaction {
             "DELETE FROM originals WHERE run_seq <= (
                 SELECT max(run_seq)
                 FROM (SELECT run_seq, sum(length(content)) OVER (ORDER BY run_seq DESC) AS kept FROM originals)
-                WHERE kept > ?);",
+                WHERE kept > ?)
+             AND (SELECT details ->> 'patch' FROM runs WHERE seq = run_seq) IS NOT 'waiting';",
         );
         self.bind(ORIGINALS_BYTES)
     }
@@ -67,6 +81,25 @@ impl Store {
     pub async fn unfinished_jobs(&self) -> Result<Vec<Run>> {
         let sql = "SELECT * FROM runs WHERE status IN ('queued', 'running', 'waiting') AND kind = 'worker'";
         Ok(sqlx::query_as(sql).fetch_all(&self.readers).await?)
+    }
+
+    /// With a `folder`, returns only the jobs whose project it lies in.
+    pub async fn latest_jobs(&self, folder: Option<&Path>, limit: u16) -> Result<Vec<Run>> {
+        let sql = "
+            SELECT * FROM runs INDEXED BY runs_by_facets
+            WHERE status IN (SELECT value FROM json_each(?1)) AND kind = 'worker'
+              AND (?2 IS NULL OR details ->> 'cwd' IN (SELECT value FROM json_each(?2)))
+            ORDER BY seq DESC LIMIT ?3";
+        let projects = folder.map(|folder| Json(folder.ancestors().map(Path::to_string_lossy).collect::<Vec<_>>()));
+        Ok(sqlx::query_as(sql).bind(every_status()).bind(projects).bind(limit).fetch_all(&self.readers).await?)
+    }
+
+    /// Returns the ids of jobs and turns that have this text in them.
+    pub async fn delegated_ids_with(&self, part: &str, limit: u16) -> Result<Vec<String>> {
+        let sql = "
+            SELECT id FROM runs WHERE (id BETWEEN 'job_' AND 'job_~' OR id BETWEEN 'turn_' AND 'turn_~')
+            AND instr(id, ?) LIMIT ?";
+        Ok(sqlx::query_scalar(sql).bind(part).bind(limit).fetch_all(&self.readers).await?)
     }
 
     /// Returns the agent that did this job, unless it has been released or retired.
@@ -90,8 +123,14 @@ impl Store {
     }
 
     /// Returns digests with their contents.
-    pub async fn originals(&self, run_id: &str) -> Result<Vec<(Vec<u8>, Vec<u8>)>> {
+    pub async fn originals(&self, run_id: &str) -> Result<HashMap<[u8; 32], Vec<u8>>> {
         let sql = "SELECT digest, content FROM originals WHERE run_seq = (SELECT seq FROM runs WHERE id = ?)";
-        Ok(sqlx::query_as(sql).bind(run_id).fetch_all(&self.readers).await?)
+        let rows: Vec<(Vec<u8>, Vec<u8>)> = sqlx::query_as(sql).bind(run_id).fetch_all(&self.readers).await?;
+        Ok(rows.into_iter().filter_map(|(digest, content)| Some((digest.try_into().ok()?, content))).collect())
     }
+}
+
+/// The index starts with the status, so a query has to name them all.
+fn every_status() -> Json<Vec<Status>> {
+    Json(Status::iter().collect())
 }

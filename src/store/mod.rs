@@ -24,7 +24,9 @@ use sqlx::{ConnectOptions, SqliteConnection, SqlitePool};
 use tokio::sync::Mutex;
 
 pub use agents::Agent;
-pub use details::{Continuation, Details, JobDetails, Kind, Progress, ResponseDetails, SessionDetails};
+pub use details::{
+    CloudDetails, Continuation, Details, JobDetails, Kind, PatchState, Progress, ResponseDetails, SessionDetails,
+};
 pub use documents::Part;
 pub use events::{EventFilter, Level, RunEvent};
 pub use jobs::WorkerAgent;

@@ -211,6 +211,7 @@ impl Transaction {
 pub struct UnfinishedRun {
     pub id: String,
     pub kind: Kind,
+    pub backend: Backend,
     pub status: Status,
     pub owner: String,
     pub cancel_requested: bool,
@@ -228,7 +229,7 @@ impl Store {
 
     /// Returns the oldest first.
     pub async fn unfinished_runs(&self) -> Result<Vec<UnfinishedRun>> {
-        let sql = "SELECT id, kind, status, owner, cancel_requested FROM runs INDEXED BY runs_by_facets
+        let sql = "SELECT id, kind, backend, status, owner, cancel_requested FROM runs INDEXED BY runs_by_facets
                    WHERE status IN ('queued', 'running', 'waiting') ORDER BY seq";
         Ok(sqlx::query_as(sql).fetch_all(&self.readers).await?)
     }
@@ -241,9 +242,11 @@ impl Store {
     }
 
     /// Removes the ended runs from before `cutoff`, a few at a time so that other writers get their turn.
+    /// A job whose patch is waiting stays.
     pub async fn prune(&self, cutoff: Millis) -> Result<u64> {
         let sql = "DELETE FROM runs WHERE seq IN
-                   (SELECT seq FROM runs WHERE created_at < ? AND ended_at IS NOT NULL ORDER BY created_at LIMIT 20)";
+                   (SELECT seq FROM runs WHERE created_at < ? AND ended_at IS NOT NULL
+                    AND details ->> 'patch' IS NOT 'waiting' ORDER BY created_at LIMIT 20)";
         let mut pruned = 0;
         loop {
             let began = Instant::now();

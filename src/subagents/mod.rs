@@ -24,7 +24,8 @@ const MAX_FILES_PER_FOLDER: usize = 10_000;
 const MAX_FOLDER_DEPTH: usize = 10;
 const MAX_FILE_BYTES: u64 = 256 * 1024;
 const UNREADABLE_FOLDER: &str = "(unreadable-folder)";
-const BUILT_IN: [(&str, &str); 2] = [("explore", include_str!("explore.md")), ("bash", include_str!("bash.md"))];
+const BUILT_IN: [(&str, &str); 3] =
+    [("review", include_str!("review.md")), ("explore", include_str!("explore.md")), ("bash", include_str!("bash.md"))];
 
 #[derive(Debug, Serialize)]
 pub struct Subagent {

@@ -23,6 +23,8 @@ pub enum Event {
     Question(Box<Question>),
     /// Text after this is a new message.
     MessageEnd,
+    /// Some of the run's events are lost for good.
+    Gap,
     /// Something went wrong and is being tried again, for this reason.
     Retry(String),
     /// What the latest model call read and wrote: the size of the context.
@@ -77,6 +79,17 @@ pub struct Activity {
     pub tool: String,
     pub finished: bool,
     pub action: Action,
+    /// This is set for a finished edit of a file that we cannot look at ourselves.
+    pub edit: Option<EditSummary>,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct EditSummary {
+    pub is_new: bool,
+    pub is_deletion: bool,
+    /// This has the numbers of added and removed lines, if Cursor gave them.
+    pub lines: Option<(usize, usize)>,
+    pub diff: String,
 }
 
 #[derive(Debug, Clone, Default, PartialEq)]

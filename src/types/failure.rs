@@ -72,6 +72,11 @@ pub enum Code {
     /// The folder's own configuration would widen the sandbox, or run programs.
     UntrustedFolder,
     SnapshotFailed,
+    CopyFailed,
+    ApplyConflict,
+    GitFailed,
+    /// A cloud agent would not see what the checkout has.
+    NotPushed,
     InvalidSubagent,
     DelegationTooDeep,
     ResourceLimit,
@@ -158,8 +163,8 @@ impl Code {
             Self::ScopeRejected => "Give the absolute path of a project folder, and paths that lie inside it.",
             Self::ScopeConflict => "Wait for the other job or cancel it, or give `allowed_files` that do not overlap.",
             Self::ScopeViolation | Self::ReadOnlyViolation => {
-                "Nothing was reverted. Review the changed files, and ask the user before `cursor-relay undo` with \
-                 the id."
+                "Nothing was reverted. Review the changed files, and ask the user before cursor_undo or \
+                 `cursor-relay undo`."
             }
             Self::SandboxUnavailable => {
                 "To let its commands run unconfined, the user can set CURSOR_RELAY_SANDBOX=off in the home .env file."
@@ -169,6 +174,13 @@ impl Code {
                  CURSOR_RELAY_TRUSTED_FOLDERS in the home .env file and restart the host."
             }
             Self::SnapshotFailed => "Give a smaller `cwd`, or list its generated folders in a .gitignore.",
+            Self::CopyFailed => "Mend that and try again, or run the job in place.",
+            Self::ApplyConflict => {
+                "The patch is still waiting. Put those files back as they were, take what you need from its diff, or \
+                 run the task again."
+            }
+            Self::GitFailed => "Check that `git status` works in that folder.",
+            Self::NotPushed => "A job in a copy needs no remote.",
             Self::InvalidSubagent => "`cursor-relay agents` lists each definition with its problems.",
             Self::DelegationTooDeep => "Do this work yourself.",
             Self::ResourceLimit => "Wait for, answer or close what is open, then call again.",

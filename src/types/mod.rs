@@ -5,4 +5,5 @@ pub mod content;
 pub mod event;
 pub mod failure;
 pub mod item;
+pub mod placement;
 pub mod question;

@@ -84,6 +84,19 @@ pub fn make_link(target: &[u8], link: &Path) -> io::Result<()> {
     return std::os::windows::fs::symlink_file(String::from_utf8_lossy(target).as_ref(), link);
 }
 
+/// Windows has to be told whether a link leads to a folder, as `model` does or does not.
+pub fn make_link_like(model: &Path, target: &Path, link: &Path) -> io::Result<()> {
+    if cfg!(windows) && model.is_dir() {
+        return link_folder(&link.with_file_name("").join(target), link);
+    }
+    make_link(target.as_os_str().as_encoded_bytes(), link)
+}
+
+/// Treats a file that is not there as no error.
+pub fn unless_missing(result: io::Result<()>) -> io::Result<()> {
+    result.or_else(|error| if error.kind() == io::ErrorKind::NotFound { Ok(()) } else { Err(error) })
+}
+
 pub fn link_target(link: &Path) -> io::Result<Vec<u8>> {
     Ok(fs::read_link(link)?.into_os_string().into_encoded_bytes())
 }

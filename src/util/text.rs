@@ -26,6 +26,15 @@ pub fn some_of(items: Vec<impl Display>) -> String {
     join(items.iter().take(SHOWN), ", ") + &rest.unwrap_or_default()
 }
 
+pub fn hex(bytes: &[u8]) -> String {
+    join(bytes.iter().map(|byte| format!("{byte:02x}")), "")
+}
+
+/// Returns the text as one word of a POSIX shell.
+pub fn shell_quoted(text: &str) -> String {
+    format!("'{}'", text.replace('\'', r"'\''"))
+}
+
 pub fn join(items: impl IntoIterator<Item = impl Display>, separator: &str) -> String {
     items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(separator)
 }

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::path::Path;
 use std::time::SystemTime;
 
+use super::bounds::Bounds;
 use super::journal::{History, Observation};
 use super::version::State;
 
@@ -26,6 +27,7 @@ pub enum Editor {
 /// What is known about one change of one file.
 #[derive(Debug, Clone, Copy, Default)]
 struct Facts {
+    is_in_copy: bool,
     editor: Option<Editor>,
     /// One of our agent's edit calls named the file, at any time.
     is_named: bool,
@@ -36,6 +38,7 @@ struct Facts {
 
 fn author(facts: Facts) -> Author {
     match facts.editor {
+        _ if facts.is_in_copy => Author::Agent,
         Some(Editor::Ours) => Author::Agent,
         Some(Editor::Theirs) => Author::SomeoneElse,
         None if !facts.during_our_command => Author::SomeoneElse,
@@ -99,6 +102,7 @@ pub fn attribute<'a>(
             let span = step.observation.unchanged_at..=step.observation.changed_at;
             let claims_it = |other: &History| other.bounds.scope_contains(path) && other.ran_command(&span);
             step.author = author(Facts {
+                is_in_copy: matches!(ours.bounds, Bounds::WithinCopy(_)),
                 editor: step.editor,
                 is_named: calls.iter().any(|call| call.editor == Editor::Ours),
                 during_our_command: ours.ran_command(&span),
@@ -160,7 +164,6 @@ mod tests {
 
     use super::Author::{Agent, SomeoneElse, Unattributed};
     use super::*;
-    use crate::workspace::bounds::Bounds;
     use crate::workspace::journal::{Command, Edit, Entry};
     use crate::workspace::pack::Pack;
     use crate::workspace::scope::Scope;

@@ -10,6 +10,8 @@ use crate::types::failure::{Code, Result};
 #[derive(Clone, Serialize, Deserialize)]
 pub enum Bounds {
     Within(Scope),
+    /// The folder is a copy that nobody else works in.
+    WithinCopy(Scope),
     NoWrites,
     /// A person approves as the turn goes.
     Open,
@@ -18,12 +20,12 @@ pub enum Bounds {
 impl Bounds {
     /// Whether there is a scope, and this absolute path is in it.
     pub fn scope_contains(&self, path: &Path) -> bool {
-        matches!(self, Self::Within(scope) if scope.contains(path))
+        matches!(self, Self::Within(scope) | Self::WithinCopy(scope) if scope.contains(path))
     }
 
     /// Whether there is a scope, and this absolute path is not in it.
     pub fn scope_excludes(&self, path: &Path) -> bool {
-        matches!(self, Self::Within(scope) if !scope.contains(path))
+        matches!(self, Self::Within(scope) | Self::WithinCopy(scope) if !scope.contains(path))
     }
 
     /// Judges an edit call. One that a rule denied is reported as completed too, hence `has_changed_it`.

@@ -6,11 +6,12 @@ use std::time::{Duration, Instant};
 use similar::{ChangeTag, TextDiff, TextMerge};
 
 use super::attribution::{Author, FileHistory, Step};
-use super::evidence::{self, Change, ChangeKind, Lines};
-use super::version::{Digest, State, Version};
+use super::evidence::{self, Change, ChangeKind, Contents, Lines};
+use super::version::{State, Version};
 
 const MAX_DIFF_BYTES: usize = 1024 * 1024;
-const MAX_ORIGINAL_BYTES: usize = 128 * 1024 * 1024;
+/// This is the room for the contents from before, and again for those from after.
+const MAX_CONTENT_BYTES: usize = 128 * 1024 * 1024;
 /// After this the diffs are still right, but no longer the shortest.
 const DIFF_TIMEOUT: Duration = Duration::from_secs(1);
 
@@ -19,9 +20,11 @@ pub struct Changes {
     pub list: Vec<Change>,
     /// Someone else changed these paths.
     pub concurrent: Vec<String>,
-    pub originals: Vec<(Digest, Vec<u8>)>,
+    /// Undo needs the contents from before, and a patch those from after too.
+    pub contents: Contents,
     diff_bytes: usize,
     original_bytes: usize,
+    result_bytes: usize,
     deadline: Instant,
 }
 
@@ -37,9 +40,10 @@ impl Changes {
         Self {
             list: Vec::new(),
             concurrent: Vec::new(),
-            originals: Vec::new(),
+            contents: Contents::new(),
             diff_bytes: 0,
             original_bytes: 0,
+            result_bytes: 0,
             deadline: Instant::now() + DIFF_TIMEOUT,
         }
     }
@@ -67,12 +71,8 @@ impl Changes {
             return;
         }
 
-        let kind = match (before.state, now.state) {
-            (_, State::Absent) => ChangeKind::Deleted,
-            (State::Absent, _) => ChangeKind::Added,
-            (State::Unknown, _) if was_listed => ChangeKind::Added,
-            _ => ChangeKind::Modified,
-        };
+        let has_come_into_sight = before.state == State::Unknown && was_listed;
+        let kind = ChangeKind::between(if has_come_into_sight { State::Absent } else { before.state }, now.state);
         let relative = path.strip_prefix(root).unwrap_or(path);
         let by_command = |step: &Step| step.author == Author::Agent && step.editor.is_none();
         let (lines, diff) = self.diff(&before, &now).unzip();
@@ -84,13 +84,14 @@ impl Changes {
             changed_again: kind != ChangeKind::Deleted && file.steps.iter().any(by_command),
             is_entangled,
             before: before.state,
-            lacks_original: before.state != State::Absent && !self.keep_original(before),
+            lacks_original: before.state != State::Absent && !before.keep(&mut self.contents, &mut self.original_bytes),
             after: now.state.version(),
             lines,
             diff: diff.filter(|diff| self.diff_bytes + diff.len() <= MAX_DIFF_BYTES),
         };
         self.diff_bytes += change.diff.as_ref().map_or(0, String::len);
         self.list.push(change);
+        now.keep(&mut self.contents, &mut self.result_bytes);
     }
 
     fn diff(&self, before: &Side, after: &Side) -> Option<(Lines, String)> {
@@ -99,20 +100,19 @@ impl Changes {
         let lines = Lines { added: count(ChangeTag::Insert), removed: count(ChangeTag::Delete) };
         Some((lines, diff.unified_diff().to_string()))
     }
-
-    /// Returns whether there was content to keep, and room for it.
-    fn keep_original(&mut self, before: Side) -> bool {
-        let (Some(version), Some(content)) = (before.state.version(), before.content) else { return false };
-        let has_room = self.original_bytes + content.len() <= MAX_ORIGINAL_BYTES;
-        if has_room {
-            self.original_bytes += content.len();
-            self.originals.push((version.digest, content));
-        }
-        has_room
-    }
 }
 
 impl Side {
+    /// Returns whether there was content to keep, and room for it.
+    fn keep(self, contents: &mut Contents, used_bytes: &mut usize) -> bool {
+        let (Some(version), Some(content)) = (self.state.version(), self.content) else { return false };
+        let has_room = *used_bytes + content.len() <= MAX_CONTENT_BYTES;
+        if has_room {
+            *used_bytes += content.len();
+            contents.insert(version.digest, content);
+        }
+        has_room
+    }
     fn after(step: &Step) -> Self {
         let (state, place) = (step.observation.state, step.observation.content);
         let content = state.version().and_then(|version| step.source.contents.read(place?, &version.digest));
@@ -127,18 +127,22 @@ impl Side {
     }
 
     /// Returns this side with the change between `from` and `to` made to it as well, unless the two collide.
-    fn with_change(&self, from: &Self, to: &Self) -> Option<Self> {
+    pub fn with_change(&self, from: &Self, to: &Self) -> Option<Self> {
         if self.state == from.state || self.state == to.state {
             return Some(to.clone());
         }
         let plain_file = |side: &Self| side.state.version().filter(|version| !version.is_link);
         let (ours, base, theirs) = (plain_file(self)?, plain_file(from)?, plain_file(to)?);
-        let merge = TextMerge::from_lines(from.text()?, self.text()?, to.text()?);
-        if merge.is_conflicted() {
-            return None;
-        }
-        let mut content = Vec::new();
-        merge.to_writer(&mut content).ok()?;
+        let content = if theirs.digest == base.digest {
+            self.content.clone()?
+        } else if ours.digest == base.digest {
+            to.content.clone()?
+        } else {
+            let merge = TextMerge::from_lines(from.text()?, self.text()?, to.text()?);
+            let mut merged = Vec::new();
+            merge.to_writer(&mut merged).ok().filter(|()| !merge.is_conflicted())?;
+            merged
+        };
         let mode = if theirs.mode == base.mode { ours.mode } else { theirs.mode };
         let version = Version { digest: blake3::hash(&content).into(), mode, ..ours };
         Some(Self { state: State::File(version), content: Some(content) })

@@ -6,10 +6,16 @@ use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
-use super::version::{State, Version};
-use crate::util::files;
+use super::version::{Digest, State, Version};
+use crate::util::{files, text};
 
-#[derive(Debug, Default, Serialize, Deserialize)]
+const PASSED_OUTPUT_BYTES: usize = 400;
+const FAILED_OUTPUT_BYTES: usize = 2000;
+
+/// The contents of files, by their digests.
+pub type Contents = HashMap<Digest, Vec<u8>>;
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Evidence {
     pub changes: Vec<Change>,
@@ -26,7 +32,7 @@ pub struct Evidence {
     pub is_unknown: bool,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Change {
     /// This is relative to the workspace, or absolute outside it.
     pub path: String,
@@ -67,7 +73,7 @@ pub struct Lines {
     pub removed: usize,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Check {
     pub command: String,
     pub outcome: CheckOutcome,
@@ -95,7 +101,50 @@ pub struct Listed<'a> {
     pub lines: Option<Lines>,
 }
 
+impl ChangeKind {
+    pub fn between(before: State, after: State) -> Self {
+        match (before, after) {
+            (_, State::Absent) => Self::Deleted,
+            (State::Absent, _) => Self::Added,
+            _ => Self::Modified,
+        }
+    }
+}
+
+impl Check {
+    pub fn not_run(command: &str) -> Self {
+        Self { command: command.to_owned(), outcome: CheckOutcome::NotRun, exit_code: None, output: None }
+    }
+
+    pub fn ended(command: &str, exit_code: i64, output: &str) -> Self {
+        let (outcome, shown_bytes) = if exit_code == 0 {
+            (CheckOutcome::Passed, PASSED_OUTPUT_BYTES)
+        } else {
+            (CheckOutcome::Failed, FAILED_OUTPUT_BYTES)
+        };
+        let output = Some(text::tail(output.trim_end(), shown_bytes).to_owned());
+        Self { command: command.to_owned(), outcome, exit_code: Some(exit_code), output }
+    }
+}
+
 impl Change {
+    /// Returns a change by the agent alone, of which nothing else is known yet.
+    pub fn observed() -> Self {
+        Self {
+            path: String::new(),
+            raw_path: None,
+            kind: ChangeKind::Modified,
+            observed: true,
+            changed_again: false,
+            is_entangled: false,
+            lacks_original: false,
+            before: State::Unknown,
+            after: None,
+            lines: None,
+            diff: None,
+        }
+    }
+
     pub fn exact_path(&self) -> &Path {
         self.raw_path.as_ref().map_or(Path::new(&self.path), Path::new)
     }
@@ -109,6 +158,11 @@ impl Evidence {
     /// Whether a job that ran to its end still needs a look.
     pub fn needs_review(&self) -> bool {
         !self.out_of_scope.is_empty() || self.checks.iter().any(|check| check.outcome != CheckOutcome::Passed)
+    }
+
+    pub fn in_scope(&self) -> impl Iterator<Item = &Change> {
+        let outside: HashSet<_> = self.out_of_scope.iter().collect();
+        self.changes.iter().filter(move |change| !outside.contains(&change.path))
     }
 
     pub fn listed(&self) -> Vec<Listed<'_>> {

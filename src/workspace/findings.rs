@@ -4,13 +4,15 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 use super::attribution::{self, Author, FileHistory};
+use super::bounds::Bounds;
 use super::changes::{Changes, Side};
 use super::checks::Checks;
-use super::evidence::{self, Change, Evidence};
+use super::copy;
+use super::evidence::{self, Change, Contents, Evidence};
 use super::journal::History;
 use super::snapshot::Snapshot;
 use super::tracker::Tracker;
-use super::version::{Digest, State};
+use super::version::State;
 use crate::types::failure::Failure;
 use crate::util::redact::Redactor;
 use crate::util::{files, text};
@@ -18,8 +20,7 @@ use crate::util::{files, text};
 #[derive(Default)]
 pub struct Findings {
     pub evidence: Evidence,
-    /// Undo needs these earlier contents.
-    pub originals: Vec<(Digest, Vec<u8>)>,
+    pub contents: Contents,
     /// The agent broke its bounds.
     pub violation: Option<Failure>,
 }
@@ -29,7 +30,11 @@ impl Findings {
         let journal = tracker.journal();
         let (history, snapshot) = (&journal.history, &tracker.snapshot);
         let neighbours = history.neighbours(&tracker.folder);
-        let files = attribution::attribute(history, &neighbours, |path| initial_state(history, snapshot, path));
+        let mut files = attribution::attribute(history, &neighbours, |path| initial_state(history, snapshot, path));
+        let is_in_copy = matches!(history.bounds, Bounds::WithinCopy(_));
+        if is_in_copy {
+            files.remove(copy::policy_file(&history.root).as_path());
+        }
 
         let mut by_importance: Vec<_> = files.iter().filter(|(_, file)| !file.steps.is_empty()).collect();
         by_importance.sort_by_cached_key(|(path, file)| {
@@ -52,10 +57,11 @@ impl Findings {
             ..Evidence::default()
         };
         evidence.notes = notes_on_changes(&evidence);
+        evidence.notes.extend(note_on_mentions(&evidence, &history.root).filter(|_| is_in_copy));
         if let Some(checks) = Checks::load(&tracker.folder) {
             checks.judge(history, &files, redactor, &mut evidence);
         }
-        Self { violation: violation(history, &files), evidence, originals: changes.originals }
+        Self { violation: violation(history, &files), evidence, contents: changes.contents }
     }
 }
 
@@ -91,6 +97,15 @@ fn violation(history: &History, files: &BTreeMap<&Path, FileHistory>) -> Option<
 fn folders_above(changes: &[Change], snapshot: &Snapshot) -> BTreeMap<String, u32> {
     let folders = changes.iter().flat_map(|change| change.exact_path().ancestors().skip(1)).map(files::show);
     folders.filter_map(|folder| Some((folder.clone(), *snapshot.folders().get(&folder)?))).collect()
+}
+
+/// The agent knows only the copy's path, and may have written that down.
+fn note_on_mentions(evidence: &Evidence, copy: &Path) -> Option<String> {
+    let names_copy =
+        |change: &&Change| change.diff.as_ref().is_some_and(|diff| diff.contains(&*copy.to_string_lossy()));
+    let paths: Vec<_> = evidence.changes.iter().filter(names_copy).map(|change| &change.path).collect();
+    (!paths.is_empty())
+        .then(|| format!("These files name the copy's path, and not the project's: {}.", text::some_of(paths)))
 }
 
 fn notes_on_changes(evidence: &Evidence) -> Vec<String> {

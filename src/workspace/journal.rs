@@ -40,7 +40,7 @@ pub enum Entry {
         bounds: Bounds,
         at: SystemTime,
     },
-    /// This is how a file that the snapshot lacks was at the start.
+    /// This is how a file was at the start, whatever the snapshot says. The first such entry counts.
     Initial {
         path: OsString,
         state: State,
@@ -206,7 +206,7 @@ impl History {
         match entry {
             Entry::Began { .. } => {}
             Entry::Initial { path, state, content } => {
-                self.initial.insert(path.into(), (state, content));
+                self.initial.entry(path.into()).or_insert((state, content));
             }
             Entry::Observed { path, observation } => {
                 self.observations.entry(path.into()).or_default().push(observation)

@@ -8,13 +8,17 @@ mod attribution;
 pub mod bounds;
 mod changes;
 pub mod checks;
+pub mod copy;
 pub mod evidence;
 pub mod findings;
+pub mod git;
 pub mod journal;
 mod pack;
+pub mod patch;
 pub mod scope;
 pub mod snapshot;
 pub mod tracker;
+pub mod transfer;
 pub mod undo;
 pub mod version;
 

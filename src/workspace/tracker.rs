@@ -9,6 +9,7 @@ use std::time::SystemTime;
 use parking_lot::{Mutex, MutexGuard};
 
 use super::bounds::Bounds;
+use super::evidence::{Change, Contents};
 use super::journal::{self, Command, EVENT_DELAY, Edit, Entry, Journal, Observation};
 use super::snapshot::{self, Differences, Snapshot};
 use super::version::{self, CLOCK_TICK, Stamp, State};
@@ -112,6 +113,22 @@ impl Tracker {
         unlisted.iter().for_each(|path| self.observe(path));
         *self.scanned_at.lock() = began;
         Ok(())
+    }
+
+    /// Counts a change that was made before the snapshot as this run's.
+    pub fn inherit(&self, change: &Change, contents: &Contents) {
+        let path = self.root.join(change.exact_path());
+        let mut journal = self.journal();
+        let mut keep = |state: State| journal.keep(contents.get(&state.version()?.digest)?);
+        let (state, original, content) = (change.after.into(), keep(change.before), keep(change.after.into()));
+        let began_at = journal.history.began_at;
+        let observation =
+            Observation { state, content, unchanged_at: began_at, changed_at: began_at, seen_at: began_at };
+        journal.record(Entry::Initial { path: path.clone().into(), state: change.before, content: original });
+        journal.record(Entry::Observed { path: path.clone().into(), observation });
+        drop(journal);
+        self.known.lock().insert(path.clone(), Known::new(state, None, began_at));
+        self.observe(&path);
     }
 
     /// Looks at one file.

@@ -15,7 +15,11 @@ function confined(command, workspace) {
   const named = path.join(process.env.SCRIPTED_SDK, "sandbox-helper");
   if (!fs.existsSync(named)) return { words: ["sh", "-c", command] };
   const [helper, policy] = [fs.readFileSync(named, "utf8"), path.join(process.env.SCRIPTED_SDK, "policy")];
-  fs.writeFileSync(policy, JSON.stringify({ sandbox: { type: "workspace_readwrite", cwd: workspace } }));
+  // The workspace's own policy is read anew for each command, and any allowed host switches the network on.
+  const own = path.join(workspace, ".cursor/sandbox.json");
+  const network = fs.existsSync(own) ? JSON.parse(fs.readFileSync(own)).networkPolicy : undefined;
+  const sandbox = { type: "workspace_readwrite", cwd: workspace, networkAccess: Boolean(network?.allow?.length) };
+  fs.writeFileSync(policy, JSON.stringify({ sandbox, networkPolicy: network && { version: 1, ...network } }));
   const env = { ...process.env, PATH: `${process.env.PATH}${path.delimiter}${path.dirname(helper)}` };
   return { words: [helper, "--policy", policy, "--", "bash", "-c", command], env };
 }

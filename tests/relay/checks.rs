@@ -104,7 +104,7 @@ async fn a_loud_or_slow_check_gets_its_verdict_its_exit_code_and_the_end_of_its_
     }
 }
 
-async fn in_real_sandbox() -> (Sandbox, Mcp) {
+pub async fn in_real_sandbox() -> (Sandbox, Mcp) {
     let sandbox = Sandbox::outside_temporary_folders().await.with_scripted_bridge();
     sandbox.use_real_sandbox();
     let path = format!("{}:{}", tool("target/tools/venv/bin").display(), sandbox.env["PATH"]);
@@ -151,6 +151,6 @@ async fn a_check_that_the_real_sandbox_fails_says_so_with_the_way_out() {
     let result = mcp.execute(json!({"checks": [bind, "mkdir ~/.cache-of-mine", "false"]})).await;
     let notes = result["notes"].as_array().unwrap();
     assert_eq!(notes.len(), 2, "{result:#}");
-    assert_contains(&notes[0], "allow `localhost`");
+    assert_contains(&notes[0], "`placement: copy`");
     assert_contains(&notes[1], "additionalReadwritePaths");
 }

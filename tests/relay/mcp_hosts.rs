@@ -47,6 +47,58 @@ async fn claude_code_delegates_a_job_and_gets_the_changed_files() {
     the_job_was_done(&sandbox, &sandbox.claude_following(ONE_JOB, &[]).await).await;
 }
 
+const RACE: Policy = |project, results| {
+    let task = |model: &str| json!({"objective": format!("Try {model}"), "cwd": project, "model": model, "placement": "copy", "checks": ["grep right answer"]});
+    match results {
+        [] => Some(("cursor_batch_execute", json!({"tasks": [task("composer-2.5"), task("grok-4.6")]}))),
+        [batch] => {
+            let winner = batch["results"].as_array()?.iter().find(|result| result["status"] == "completed")?;
+            Some(("cursor_apply", json!({"job_id": winner["job_id"], "cwd": project})))
+        }
+        _ => None,
+    }
+};
+
+#[tokio::test]
+async fn each_host_races_two_copies_on_one_file_and_applies_one() {
+    for host in ["codex", "claude"] {
+        let sandbox = Sandbox::new().await.with_scripted_bridge();
+        sandbox.write("project/answer", "open\n");
+        for (model, answer, other) in [("composer-2.5", "wrong", "right"), ("grok-4.6", "right", "wrong")] {
+            let meet = [
+                json!({"shell": format!("touch '{}'", sandbox.path(answer).display())}),
+                json!({"waitFor": sandbox.path(other)}),
+            ];
+            sandbox.agent_told_does(
+                &format!("Try {model}"),
+                json!([{"edit": "answer", "text": answer}, meet[0], meet[1], {"runChecks": true}]),
+            );
+        }
+        sandbox.relay(&["install", host, "--approve-tools"]).await.success();
+        let results = if host == "codex" {
+            sandbox.codex_following(RACE).await
+        } else {
+            sandbox.claude_following(RACE, &[]).await
+        };
+        assert_eq!(
+            json!([results[0]["results"][0]["status"], results[1]["patch"]]),
+            json!(["needs_review", "applied"]),
+            "{results:?}"
+        );
+        assert_eq!(sandbox.read("project/answer"), "right");
+    }
+}
+
+#[tokio::test]
+async fn claude_code_finds_the_plugins_commands() {
+    let sandbox = Sandbox::new().await;
+    add_plugin(&sandbox, "claude", "cursor-worker").await;
+    let details = run(&mut sandbox.host("claude", &["plugin", "details", "cursor-worker"])).await.success();
+    for name in ["review", "delegate", "status", "delegation"] {
+        assert!(details.split(|c: char| !c.is_alphabetic()).any(|word| word == name), "{name} is not in {details}");
+    }
+}
+
 #[tokio::test]
 async fn codex_delegates_through_the_plugin() {
     let sandbox = ready_for_one_job().await;

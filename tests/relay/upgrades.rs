@@ -97,6 +97,8 @@ async fn a_job_of_0_1_0_can_be_read_followed_up_and_undone() {
     assert_eq!(sandbox.sdk_saw("resume").len(), 1);
     assert_contains(&sandbox.prompts_sent()[0], "Be kind");
 
+    sandbox.write("patch", sandbox.relay(&["job", "diff", JOB_OF_0_1_0]).await.success());
+    sandbox.shell("git apply --check --reverse ../patch").await;
     sandbox.relay(&["undo", JOB_OF_0_1_0, "--all"]).await.success();
     assert_eq!(sandbox.read("project/edited"), "old\n");
     assert_eq!(sandbox.read("project/removed"), "kept\n");

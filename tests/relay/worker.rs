@@ -185,7 +185,7 @@ async fn a_broken_set_up_still_lists_the_tools_and_calls_name_the_fix() {
     ] {
         let mut mcp = sandbox.mcp(&[]).await;
         let list = mcp.request("tools/list", json!({})).await;
-        assert_eq!(list["result"]["tools"].as_array().unwrap().len(), 8);
+        assert_eq!(list["result"]["tools"].as_array().unwrap().len(), 11);
         assert!(list.to_string().len() < 8000, "{}", list.to_string().len());
         assert_contains(mcp.refused("cursor_execute", mcp.task(json!({})), code).await, fix);
     }

@@ -105,6 +105,11 @@ impl Mcp {
         json!({"job_id": started["job_id"]})
     }
 
+    /// Calls a tool that takes a job and its project, with `fields` on top.
+    pub async fn on_job(&mut self, tool: &str, job: &Value, fields: Value) -> Value {
+        self.call(tool, merged(json!({"job_id": job["job_id"], "cwd": self.project}), fields)).await
+    }
+
     pub async fn end_of(&mut self, job: &Value) -> Value {
         self.call("cursor_status", merged(job.clone(), json!({"wait_seconds": 40}))).await
     }

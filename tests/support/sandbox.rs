@@ -134,6 +134,11 @@ impl Sandbox {
         self.relay(&[&["undo", job["job_id"].as_str().unwrap()], arguments].concat()).await
     }
 
+    /// Runs the command line in the project folder.
+    pub async fn in_project(&self, arguments: &[&str]) -> Ran {
+        run(self.command(BINARY).args(arguments).current_dir(self.path("project"))).await
+    }
+
     pub async fn until_exists(&self, relative: &str) {
         eventually(relative, async || self.path(relative).exists()).await;
     }

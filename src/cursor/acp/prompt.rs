@@ -162,7 +162,7 @@ impl PromptTurn<'_> {
         if finished {
             self.calls.remove(&call_id);
         }
-        Some(Activity { call_id, tool, finished, action })
+        Some(Activity { call_id, tool, finished, action, edit: None })
     }
 
     async fn conclude(&mut self, result: &Value) -> Outcome {

@@ -26,9 +26,10 @@ impl Cloud {
         agent_id: &str,
         model: &Model,
         prompt: Prompt,
+        repository: Option<&wire::Repository>,
         events: &Sender<Event>,
     ) -> Result<String, (Failure, AgentState)> {
-        let body = request_body(agent_id, model, prompt).map_err(|error| {
+        let body = request_body(agent_id, model, prompt, repository).map_err(|error| {
             (Code::InvalidRequest.because(format!("The prompt cannot be sent: {error}")), AgentState::Nothing)
         })?;
         let began = Instant::now();
@@ -100,7 +101,15 @@ impl Cloud {
     }
 }
 
-fn request_body(agent_id: &str, model: &Model, prompt: Prompt) -> serde_json::Result<Bytes> {
+fn request_body(
+    agent_id: &str,
+    model: &Model,
+    prompt: Prompt,
+    repository: Option<&wire::Repository>,
+) -> serde_json::Result<Bytes> {
     let prompt = wire::Prompt { text: &prompt.text, images: prompt.images.iter().map(Into::into).collect() };
-    serde_json::to_vec(&wire::CreateAgent { agent_id, name: "cursor-relay", prompt, model }).map(Bytes::from)
+    let repos = repository.map(|repository| [repository]);
+    let opens_pull_request = repository.map(|repository| repository.opens_pull_request);
+    serde_json::to_vec(&wire::CreateAgent { agent_id, name: "cursor-relay", prompt, model, repos, opens_pull_request })
+        .map(Bytes::from)
 }

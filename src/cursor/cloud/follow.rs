@@ -10,14 +10,15 @@ use tokio::sync::mpsc::Sender;
 use tokio::time::{Instant, sleep, timeout};
 
 use super::position::Position;
+use super::tool_calls::ToolCall;
 use super::wire::{self, RunStatus};
 use super::{ApiError, Cloud, READ_TIMEOUT, sse};
 use crate::cursor::failures::run_failure;
 use crate::cursor::last_message::LastMessage;
 use crate::cursor::updates;
-use crate::types::event::{Activity, Event, Outcome};
+use crate::types::event::{Event, Outcome};
 use crate::types::failure::{Code, Result};
-use crate::util::text;
+use crate::util::{awake, text};
 
 const FIRST_RETRY_DELAY: Duration = Duration::from_millis(400);
 const MAX_RETRY_DELAY: Duration = Duration::from_secs(5);
@@ -37,7 +38,32 @@ impl Cloud {
         prompt_bytes: usize,
         events: &Sender<Event>,
     ) -> Result<Outcome> {
-        let mut reader = StreamReader {
+        let too_long = || Code::RunFailed.because("The run did not end within two hours, so it was stopped.");
+        let outcome = self.reader(agent_id, run_id, prompt_bytes, events, OUTAGE_TIMEOUT).follow();
+        awake::timeout(RUN_TIMEOUT, outcome).await.ok_or_else(too_long)?
+    }
+
+    /// Nobody is waiting on a connection for this run, so neither its length nor an outage ends it.
+    pub(super) async fn follow_for_ever(
+        &self,
+        agent_id: &str,
+        run_id: &str,
+        prompt_bytes: usize,
+        events: &Sender<Event>,
+    ) -> Result<Outcome> {
+        self.reader(agent_id, run_id, prompt_bytes, events, Duration::MAX).follow().await
+    }
+
+    fn reader<'a>(
+        &'a self,
+        agent_id: &'a str,
+        run_id: &'a str,
+        prompt_bytes: usize,
+        events: &'a Sender<Event>,
+        max_outage: Duration,
+    ) -> StreamReader<'a> {
+        StreamReader {
+            max_outage,
             cloud: self,
             path: ["agents", agent_id, "runs", run_id, "stream"],
             // One frame echoes the prompt, and JSON spends up to six bytes on one.
@@ -47,10 +73,7 @@ impl Cloud {
             message: LastMessage::default(),
             has_gap: false,
             heard_at: Instant::now(),
-        };
-        let too_long = || Code::RunFailed.because("The run did not end within two hours, so it was stopped.");
-        let run = crate::util::awake::timeout(RUN_TIMEOUT, reader.until_ended()).await.ok_or_else(too_long)??;
-        Ok(reader.conclude(run).await)
+        }
     }
 }
 
@@ -58,6 +81,7 @@ struct StreamReader<'a> {
     cloud: &'a Cloud,
     path: [&'a str; 5],
     max_frame_bytes: usize,
+    max_outage: Duration,
     events: &'a Sender<Event>,
     position: Position,
     message: LastMessage,
@@ -75,6 +99,11 @@ enum StreamEnd {
 }
 
 impl StreamReader<'_> {
+    async fn follow(mut self) -> Result<Outcome> {
+        let run = self.until_ended().await?;
+        Ok(self.conclude(run).await)
+    }
+
     async fn until_ended(&mut self) -> Result<wire::Run> {
         let mut has_stream = true;
         let mut failed_tries: u32 = 0;
@@ -105,7 +134,7 @@ impl StreamReader<'_> {
                     Ok(run) if run.status == RunStatus::Live => self.heard_at = Instant::now(),
                     Ok(run) => ended_run = Some(run),
                     Err(error) => match error.retry_delay(pause) {
-                        Some(delay) if self.heard_at.elapsed() + delay < OUTAGE_TIMEOUT => pause = delay,
+                        Some(delay) if self.heard_at.elapsed() + delay < self.max_outage => pause = delay,
                         // A run that was only just created may not be readable yet.
                         None if error.is_not_found() && failed_tries < 3 => {}
                         Some(_) => return Err(ApiError::unclear(error.to_string()).failure()),
@@ -120,6 +149,7 @@ impl StreamReader<'_> {
                 let why =
                     "the stream is lost, so the run's result stands in; remarks before its last message may be missing";
                 self.emit(Event::Retry(why.to_owned())).await;
+                self.emit(Event::Gap).await;
                 return Ok(run);
             }
             sleep(pause.min(OUTAGE_TIMEOUT)).await;
@@ -167,11 +197,8 @@ impl StreamReader<'_> {
         let event = match frame.event.as_str() {
             "assistant" => updates::parse(data.as_bytes()).map(|wire::Delta { text }| Event::Text(text)),
             "thinking" => updates::parse(data.as_bytes()).map(|wire::Delta { text }| Event::Reasoning(text)),
-            "tool_call" => updates::parse(data.as_bytes()).map(|call: wire::ToolCall| {
-                let tool = text::excerpt(&self.cloud.redactor.clean(call.name), 80);
-                let finished = call.status == "completed";
-                Event::Activity(Box::new(Activity { call_id: call.call_id, tool, finished, ..Activity::default() }))
-            }),
+            "tool_call" => updates::parse(data.as_bytes())
+                .map(|call: ToolCall| Event::Activity(Box::new(call.into_activity(&self.cloud.redactor)))),
             "interaction_update" => match usage_in(data) {
                 Some(event) => Ok(event),
                 None => return Continue(()),

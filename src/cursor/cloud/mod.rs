@@ -4,8 +4,10 @@ mod catalogue;
 mod create;
 mod error;
 mod follow;
+mod job;
 mod position;
 mod sse;
+mod tool_calls;
 mod wire;
 
 use std::time::Duration;
@@ -18,7 +20,8 @@ use tokio::sync::mpsc::Sender;
 use uuid::Uuid;
 
 pub use error::ApiError;
-pub use wire::Identity;
+pub use job::{JobRun, Start};
+pub use wire::{Identity, Repository};
 
 use super::Prompt;
 use crate::model::{Catalogue, Model};
@@ -82,7 +85,7 @@ impl Cloud {
             return AgentState::Nothing;
         }
         let prompt_bytes = prompt.text.len();
-        let run_id = match self.create(agent_id, model, prompt, &events).await {
+        let run_id = match self.create(agent_id, model, prompt, None, &events).await {
             Ok(run_id) => run_id,
             Err((failure, state)) => {
                 events.send(Event::Ended(Outcome::Failed(failure))).await.ok();

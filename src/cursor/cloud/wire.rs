@@ -24,6 +24,19 @@ pub struct CreateAgent<'a> {
     pub name: &'a str,
     pub prompt: Prompt<'a>,
     pub model: &'a Model,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub repos: Option<[&'a Repository; 1]>,
+    #[serde(rename = "autoCreatePR", skip_serializing_if = "Option::is_none")]
+    pub opens_pull_request: Option<bool>,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Repository {
+    pub url: String,
+    pub starting_ref: String,
+    #[serde(skip)]
+    pub opens_pull_request: bool,
 }
 
 #[derive(Serialize)]
@@ -94,14 +107,6 @@ pub struct Delta {
     pub text: String,
 }
 
-#[derive(Deserialize, Default)]
-#[serde(default, rename_all = "camelCase")]
-pub struct ToolCall {
-    pub call_id: String,
-    pub name: String,
-    pub status: String,
-}
-
 #[derive(Deserialize)]
 pub struct Update<'a> {
     #[serde(rename = "type", borrow)]
@@ -130,7 +135,7 @@ struct Cost {
 }
 
 impl AgentUsage {
-    /// Our agents have one run, so the agent's total is that run's.
+    /// The total is that of one run: the agent's only one, or the one that was asked for.
     pub fn billed(mut self) -> Option<Usage> {
         // Unlike the stream, this endpoint leaves the cache out of `inputTokens`.
         self.total_usage.input_tokens += self.total_usage.cache_read_tokens + self.total_usage.cache_write_tokens;

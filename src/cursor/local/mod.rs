@@ -44,7 +44,7 @@ pub struct Purpose {
     pub is_job: bool,
     /// The bridge starts here in place of an empty folder.
     pub folder: Option<PathBuf>,
-    pub environment: Vec<(&'static str, OsString)>,
+    pub environment: Vec<(OsString, OsString)>,
 }
 
 struct BridgeOptions {

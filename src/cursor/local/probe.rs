@@ -37,8 +37,8 @@ pub async fn probe(settings: &Settings) -> Result<Probe> {
     let _refusing = AbortOnDropHandle::new(tokio::spawn(refuse.into_future()));
     let options = Local::new(settings, "no-key".into(), scratch.path().to_owned()).options;
     let environment = vec![
-        ("CURSOR_BACKEND_URL", format!("http://{address}").into()),
-        ("CURSOR_SDK_LOCAL_MODEL_CATALOG_JSON", r#"[{"id":"default"}]"#.into()),
+        ("CURSOR_BACKEND_URL".into(), format!("http://{address}").into()),
+        ("CURSOR_SDK_LOCAL_MODEL_CATALOG_JSON".into(), r#"[{"id":"default"}]"#.into()),
     ];
     let (bridge, process) = Bridge::start(&options, &Purpose { environment, ..Purpose::default() }).await?;
 

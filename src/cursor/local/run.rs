@@ -218,8 +218,9 @@ impl Run<'_> {
         if finished {
             self.collector.call_completed(&call_id);
         }
-        Ok((!is_custom)
-            .then(|| Event::Activity(Box::new(Activity { call_id, tool, finished, action: tool_call.action() }))))
+        Ok((!is_custom).then(|| {
+            Event::Activity(Box::new(Activity { call_id, tool, finished, action: tool_call.action(), edit: None }))
+        }))
     }
 
     fn take_callback(&mut self, (call, reply): Callback) -> Result<(), Failure> {

@@ -39,6 +39,8 @@ pub fn routes(gateway: Gateway) -> Router<Gateway> {
         .route("/runs/{id}", get(run::show))
         .route("/runs/{id}/cancel", post(run::cancel))
         .route("/runs/{id}/delete", post(run::delete))
+        .route("/runs/{id}/apply", post(run::apply))
+        .route("/runs/{id}/discard", post(run::discard))
         .route("/runs/{id}/undo", post(run::undo))
         .route("/agents", get(agents::show))
         .route("/playground", get(playground::show))

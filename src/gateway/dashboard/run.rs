@@ -14,10 +14,10 @@ use super::markdown;
 use super::page::{Page, render};
 use crate::conversation::explain;
 use crate::gateway::protocols;
-use crate::jobs::Contract;
+use crate::jobs::{Applied, Contract};
 use crate::relay::Relay;
 use crate::runs::CANCEL_TIMEOUT;
-use crate::store::{EventFilter, Kind, Part, Run, RunEvent};
+use crate::store::{EventFilter, Kind, Part, PatchState, Run, RunEvent};
 use crate::types::event::Usage;
 use crate::types::failure::Result;
 use crate::types::item::{Item, Role};
@@ -137,8 +137,33 @@ pub async fn undo(
     render(&UndonePage { page, id, undone })
 }
 
+#[derive(Template)]
+#[template(path = "applied.html")]
+struct AppliedPage {
+    page: Page,
+    id: String,
+    applied: Applied,
+}
+
+pub async fn apply(State(relay): State<Arc<Relay>>, page: Page, Path(id): Path<String>) -> Result<Html<String>> {
+    render(&AppliedPage { page, applied: relay.jobs.apply(&id).await?, id })
+}
+
+pub async fn discard(State(relay): State<Arc<Relay>>, Path(id): Path<String>) -> Result<Redirect> {
+    relay.jobs.discard(&id).await?;
+    Ok(Redirect::to(&format!("/runs/{id}")))
+}
+
 impl RunPage {
+    fn is_patch_waiting(&self) -> bool {
+        self.run.details.patch() == Some(PatchState::Waiting)
+    }
+
     fn has_changes_left(&self, observed: bool) -> bool {
+        let is_in_place = self.run.details.job().is_none_or(|job| job.placement.is_in_place());
+        if !is_in_place && self.run.details.patch() != Some(PatchState::Applied) {
+            return false;
+        }
         self.evidence
             .iter()
             .flat_map(|evidence| &evidence.changes)
@@ -193,9 +218,9 @@ fn block(item: &Item) -> Block {
 }
 
 fn curl(port: u16, (path, body): (&str, Value)) -> String {
-    let quoted = body.to_string().replace('\'', r"'\''");
+    let quoted = text::shell_quoted(&body.to_string());
     format!(
         "curl http://127.0.0.1:{port}/v1{path} \\\n  -H \"Authorization: Bearer $(cursor-relay key)\" \\\n  \
-         -H 'Content-Type: application/json' \\\n  -d '{quoted}'"
+         -H 'Content-Type: application/json' \\\n  -d {quoted}"
     )
 }

@@ -21,6 +21,7 @@ use crate::types::content::Content;
 use crate::types::event::{Event, Outcome};
 use crate::types::failure::{Code, Result};
 use crate::types::item::{Item, Output, Role};
+use crate::types::placement::Placement;
 use crate::util::{secrets, text};
 
 const TURN_TIMEOUT: Duration = Duration::from_secs(240);
@@ -48,7 +49,8 @@ pub async fn all(settings: &Settings, add: &mut impl FnMut(Check)) {
                 add(Check::required("Live: local text", text(&relay).await));
                 add(Check::required("Live: tool call", tool_round_trip(&relay).await));
                 add(Check::required("Live: no file access", canary(&relay).await));
-                add(Check::required("Live: worker job", delegated(settings, worker_job).await));
+                add(Check::required("Live: worker job", delegated(settings, job_in_place).await));
+                add(Check::required("Live: job in a copy", delegated(settings, job_in_copy).await));
             }
             Err(_) => add(Check::warning(
                 "Live: local",
@@ -135,7 +137,21 @@ async fn delegated(settings: &Settings, trial: impl AsyncFnOnce(&Relay, &Path) -
     verdict
 }
 
-async fn worker_job(relay: &Relay, folder: &Path) -> Result<String> {
+async fn job_in_place(relay: &Relay, folder: &Path) -> Result<String> {
+    Ok(worker_job(relay, folder, Placement::InPlace).await?.1)
+}
+
+async fn job_in_copy(relay: &Relay, folder: &Path) -> Result<String> {
+    let (id, verdict) = worker_job(relay, folder, Placement::Copy).await?;
+    if folder.join("hello.txt").exists() {
+        return Err(Code::ScopeViolation.because("The job wrote to the project instead of its copy."));
+    }
+    relay.jobs.apply(&id).await?.refusal().map_or(Ok(()), Err)?;
+    Ok(format!("{verdict} Its patch was applied."))
+}
+
+/// Returns the job's id, and what there is to say of it.
+async fn worker_job(relay: &Relay, folder: &Path, placement: Placement) -> Result<(String, String)> {
     let has_program =
         |(command, ..): &(&str, &str, &str)| command.split(' ').next().is_some_and(|name| which::which(name).is_ok());
     let no_runner = || Code::BrokenSetup.because("Neither Python nor Node is installed, to run a test with.");
@@ -148,6 +164,7 @@ async fn worker_job(relay: &Relay, folder: &Path) -> Result<String> {
         allowed_files: Some(vec!["hello.txt".to_owned()]),
         checks: Some(vec![check.to_owned()]),
         risk: Some(Risk::Low),
+        placement: Some(placement),
         ..Task::default()
     };
     let started = relay.jobs.start(task).await?;
@@ -158,14 +175,14 @@ async fn worker_job(relay: &Relay, folder: &Path) -> Result<String> {
     if !record.evidence.iter().flat_map(|evidence| &evidence.changes).any(|change| change.observed) {
         return Err(Code::RunFailed.because("No tool event named the file, so scopes cannot be watched."));
     }
-    if record.job_status() != JobStatus::Completed {
+    if JobStatus::of(&record.run) != JobStatus::Completed {
         let evidence = record.evidence.iter();
         let said =
             evidence.flat_map(|evidence| evidence.checks.iter().flat_map(|check| &check.output).chain(&evidence.notes));
         let said = text::excerpt(&text::join(said, " "), 600);
         return Err(Code::RunFailed.because(format!("The file was written, but `{check}` did not pass. {said}")));
     }
-    Ok(format!("It edited a file and passed `{check}` in {} ms.", record.run.elapsed()))
+    Ok((id, format!("It edited a file and passed `{check}` in {} ms.", record.run.elapsed())))
 }
 
 /// The mode `ask` is read-only only if the CLI obeys our deny rule.

@@ -15,6 +15,7 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 
 use super::attribution::FileHistory;
+use super::copy::{OutsideImports, Relocation};
 use super::evidence::{self, Check, CheckOutcome, Evidence};
 use super::journal::{self, Command, History};
 use crate::util::redact::Redactor;
@@ -22,22 +23,36 @@ use crate::util::text;
 use script::{CheckRun, Script};
 
 const SAVED_AS: &str = "checks.json";
-const PASSED_OUTPUT_BYTES: usize = 400;
-const FAILED_OUTPUT_BYTES: usize = 2000;
 
-#[derive(Serialize, Deserialize)]
+#[derive(Default, Serialize, Deserialize)]
 pub struct Checks {
     /// This is the job's temporary folder, which its sandbox can write to.
     folder: PathBuf,
     scripts: Vec<Script>,
     is_sandboxed: bool,
+    /// This is set for a job in a copy.
+    relocation: Option<Relocation>,
 }
 
 impl Checks {
     /// Writes the scripts to `folder`.
-    pub fn prepare(commands: &[String], root: &Path, folder: &Path, is_sandboxed: bool) -> io::Result<Self> {
-        let scripts = (1..).zip(commands).map(|(number, command)| Script::write(number, command, root, folder));
-        Ok(Self { folder: folder.to_owned(), scripts: scripts.collect::<io::Result<_>>()?, is_sandboxed })
+    pub fn prepare(
+        commands: &[String],
+        root: &Path,
+        folder: &Path,
+        is_sandboxed: bool,
+        relocation: Option<Relocation>,
+    ) -> io::Result<Self> {
+        let in_copy = relocation.as_ref().filter(|_| !commands.is_empty());
+        let outside_imports = in_copy.map(|relocation| OutsideImports::find(relocation, commands));
+        let mut scripts = Vec::new();
+        for (number, command) in (1..).zip(commands) {
+            let to_run = in_copy.map_or_else(|| command.clone(), |relocation| relocation.text(command));
+            let mut script = Script::write(number, command, &to_run, root, folder)?;
+            script.doubt = outside_imports.as_ref().and_then(|imports| imports.doubt_about(command));
+            scripts.push(script);
+        }
+        Ok(Self { folder: folder.to_owned(), scripts, is_sandboxed, relocation })
     }
 
     /// Leaves them with the journal, for whichever process judges them.
@@ -54,8 +69,8 @@ impl Checks {
     }
 
     /// Returns each check's command, with the line that runs it so that it counts.
-    pub fn lines(&self) -> impl Iterator<Item = (&str, String)> {
-        self.scripts.iter().map(|script| (script.command.as_str(), script.line()))
+    pub fn lines(&self) -> Vec<(&str, String)> {
+        self.scripts.iter().map(|script| (script.command.as_str(), script.line())).collect()
     }
 
     /// Whether the latest run of some check has begun and not ended.
@@ -78,28 +93,39 @@ impl Checks {
             check_spans: runs.iter().flatten().filter_map(CheckRun::span).collect(),
         };
         for (script, runs) in self.scripts.iter().zip(&runs) {
+            let result = verdict::latest_result(script, runs, history, runs_a_check);
             let name = text::excerpt(&script.command, 80);
-            let mut check =
-                Check { command: script.command.clone(), outcome: CheckOutcome::NotRun, exit_code: None, output: None };
-            if let Some(result) = verdict::latest_result(script, runs, history, runs_a_check) {
-                match timeline.changed_since(&result) {
-                    Some(path) => {
-                        let path = evidence::shown(&history.root, path);
-                        evidence.notes.push(format!("`{name}` does not count, as {path} changed after it began."));
-                    }
-                    None => {
-                        let output = redactor.clean(result.output);
-                        let has_passed = result.exit_code == 0;
-                        let hint = sandbox_hints::explain(&output).filter(|_| self.is_sandboxed && !has_passed);
-                        evidence.notes.extend(hint.map(|hint| format!("The sandbox probably failed `{name}`. {hint}")));
-                        let shown_bytes = if has_passed { PASSED_OUTPUT_BYTES } else { FAILED_OUTPUT_BYTES };
-                        check.outcome = if has_passed { CheckOutcome::Passed } else { CheckOutcome::Failed };
-                        check.exit_code = Some(result.exit_code);
-                        check.output = Some(text::tail(output.trim_end(), shown_bytes).to_owned());
-                    }
+            let (check, note) = match result.as_ref().map(|result| (result, timeline.changed_since(result))) {
+                None => (Check::not_run(&script.command), None),
+                Some((_, Some(path))) => {
+                    let path = evidence::shown(&history.root, path);
+                    (
+                        Check::not_run(&script.command),
+                        Some(format!("`{name}` does not count, as {path} changed after it began.")),
+                    )
                 }
-            }
+                Some((result, None)) => self.weigh(script, &name, result.exit_code, &redactor.clean(&result.output)),
+            };
             evidence.checks.push(check);
+            evidence.notes.extend(note);
+        }
+    }
+
+    /// Returns the check for a run that nothing has outdated, and what else there is to say about it.
+    fn weigh(&self, script: &Script, name: &str, exit_code: i64, output: &str) -> (Check, Option<String>) {
+        let check = Check::ended(&script.command, exit_code, output);
+        if exit_code != 0 {
+            let hint = sandbox_hints::explain(output).filter(|_| self.is_sandboxed);
+            return (check, hint.map(|hint| format!("The sandbox probably failed `{name}`. {hint}")));
+        }
+        let names_original = self.relocation.as_ref().is_some_and(|relocation| relocation.is_original_named_in(output));
+        match script.doubt.as_deref().or(names_original.then_some("its output names the original")) {
+            Some(doubt) => {
+                let note =
+                    format!("`{name}` exited with 0, but may have tested the original and not the copy: {doubt}.");
+                (Check { outcome: CheckOutcome::NotRun, ..check }, Some(note))
+            }
+            None => (check, None),
         }
     }
 }

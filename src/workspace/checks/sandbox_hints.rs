@@ -1,7 +1,7 @@
 //! Telling from a failed check's output that the sandbox stood in its way.
 
-const SOCKET_REFUSED: &str = "It refuses all sockets, loopback too. Run this check yourself, or have the user allow \
-    `localhost` in ~/.cursor/sandbox.json.";
+const SOCKET_REFUSED: &str = "In place it refuses all sockets, loopback too. On Linux, a job with `placement: copy` \
+    can open loopback ports. Otherwise run this check yourself.";
 const NO_NETWORK: &str = "It has no network. Install the dependencies first, then use cursor_followup.";
 const READ_ONLY: &str = "It can write only in `cwd` and /tmp, and not in a .venv. Install the dependencies first, \
     run this check yourself, or have the user add the path to `additionalReadwritePaths` in ~/.cursor/sandbox.json.";

@@ -15,6 +15,9 @@ const MAX_OUTPUT_READ_BYTES: u64 = 256 * 1024;
 #[derive(Serialize, Deserialize)]
 pub struct Script {
     pub command: String,
+    /// This says why a pass may not be about the copy that the job worked in.
+    #[serde(default)]
+    pub doubt: Option<String>,
     path: PathBuf,
     source: String,
 }
@@ -27,22 +30,21 @@ pub struct CheckRun {
 }
 
 impl Script {
-    pub fn write(number: usize, command: &str, root: &Path, folder: &Path) -> io::Result<Self> {
+    /// `to_run` is the command with the project's paths turned into those of `root`.
+    pub fn write(number: usize, command: &str, to_run: &str, root: &Path, folder: &Path) -> io::Result<Self> {
         let folder = folder.join(number.to_string());
         let (template, name, quote): (_, _, fn(&str) -> String) = if uses_powershell() {
             (include_str!("check.ps1"), "check.ps1", |text| format!("'{}'", text.replace('\'', "''")))
         } else {
-            (include_str!("check.sh"), "check.sh", |text| format!("'{}'", text.replace('\'', r"'\''")))
+            (include_str!("check.sh"), "check.sh", text::shell_quoted)
         };
         let command = command.trim();
-        let values = [
-            ("check_runs", files::show(&folder)),
-            ("check_root", files::show(root)),
-            ("check_command", command.into()),
-        ];
+        let values =
+            [("check_runs", files::show(&folder)), ("check_root", files::show(root)), ("check_command", to_run.into())];
         let sign = if uses_powershell() { "$" } else { "" };
         let assignments = text::join(values.map(|(name, value)| format!("{sign}{name}={}\n", quote(&value))), "");
-        let script = Self { command: command.to_owned(), path: folder.join(name), source: assignments + template };
+        let script =
+            Self { command: command.to_owned(), doubt: None, path: folder.join(name), source: assignments + template };
         fs::create_dir(&folder)?;
         fs::write(&script.path, &script.source)?;
         Ok(script)

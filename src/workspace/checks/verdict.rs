@@ -75,6 +75,6 @@ impl Timeline<'_> {
     /// One check's report or build product does not outdate another check.
     fn is_artefact(&self, file: &FileHistory, step: &Step) -> bool {
         let is_in_a_check = self.check_spans.iter().any(|span| span.contains(&step.observation.changed_at));
-        is_in_a_check && file.initial == State::Absent && !file.has_step_by(Author::Agent)
+        is_in_a_check && file.initial == State::Absent && file.steps.iter().all(|step| step.editor.is_none())
     }
 }

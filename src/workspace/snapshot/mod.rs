@@ -8,7 +8,7 @@ mod rules;
 mod scan;
 mod walk;
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::ffi::OsString;
 use std::fs::{self, Metadata};
 use std::io;
@@ -89,7 +89,7 @@ impl Snapshot {
         let our_home = files::resolve(home.path());
         let mut cache = Cache::open(&home.snapshots(), root)?;
         let scan = Scan::new(&cache.index);
-        let layout = Layout::discover(root, &our_home, &scan)?;
+        let (layout, _) = Layout::discover(root, &our_home, &scan)?;
         let Differences { mut suspects, missing } = scan.into_differences();
 
         let has_removals = !missing.is_empty();
@@ -181,6 +181,31 @@ impl Snapshot {
 
     fn entry(&self, path: &Path) -> Option<&Entry> {
         self.index.get(path.strip_prefix(&self.root).ok()?.as_os_str())
+    }
+}
+
+/// The files that a snapshot would have, without their contents.
+pub struct Listing {
+    /// The keys are relative paths.
+    pub files: HashMap<OsString, Metadata>,
+    pub repositories: Vec<PathBuf>,
+    /// Git ignores these folders, or all that is in them.
+    pub dependency_candidates: Vec<PathBuf>,
+}
+
+impl Listing {
+    pub fn of(root: &Path, home: &Home) -> io::Result<Self> {
+        let nothing = Index::default();
+        let scan = Scan::new(&nothing);
+        let (layout, mut dependency_candidates) = Layout::discover(root, &files::resolve(home.path()), &scan)?;
+        // A virtual environment can ignore itself, from the inside.
+        let folders = layout.folders.keys().map(|folder| root.join(folder));
+        dependency_candidates.extend(folders.filter(|folder| folder != root && folder.join("pyvenv.cfg").is_file()));
+        Ok(Self {
+            files: scan.into_differences().suspects,
+            repositories: layout.nested_repositories(root),
+            dependency_candidates,
+        })
     }
 }
 

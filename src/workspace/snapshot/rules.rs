@@ -4,7 +4,8 @@ use std::path::{Path, PathBuf};
 
 use ignore::gitignore::{Gitignore, GitignoreBuilder};
 
-use super::walk::{Layout, git_folder};
+use super::walk::Layout;
+use crate::workspace::git::Repository;
 
 pub struct Rules {
     /// The weakest come first, each with the folder that it is about.
@@ -30,7 +31,7 @@ impl Rules {
         let mut files = Vec::new();
         for top in enclosing.into_iter().chain(nested_repositories.iter().map(PathBuf::as_path)) {
             files.push((top.to_owned(), global.clone()));
-            files.push((top.to_owned(), read_file(git_folder(top).join("info").join("exclude"))));
+            files.extend(Repository::at(top).map(|repository| (top.to_owned(), read_file(repository.exclude_file()))));
         }
         files.extend(folders.into_iter().map(|folder| (folder.clone(), read_file(folder.join(".gitignore")))));
         Self { files, nested_repositories }

@@ -11,6 +11,7 @@ use serde::{Deserialize, Serialize};
 
 use super::scan::Scan;
 use crate::util::files;
+use crate::workspace::git::Repository;
 
 const MAX_FILES: usize = 1_000_000;
 /// An ignored folder can be huge, so the search for repositories in it goes only this far down.
@@ -38,8 +39,8 @@ struct Walk<'a> {
 }
 
 impl Layout {
-    /// Adds the files and links that can be listed to `scan`.
-    pub fn discover(root: &Path, our_home: &Path, scan: &Scan) -> io::Result<Self> {
+    /// Adds the files and links that can be listed to `scan`. Also returns the ignored folders and links to folders.
+    pub fn discover(root: &Path, our_home: &Path, scan: &Scan) -> io::Result<(Self, Vec<PathBuf>)> {
         let mut enclosing = root.ancestors().position(is_repository);
         let mut walk = Walk::new(root, our_home, scan);
         walk.everything(enclosing.and_then(|levels| root.ancestors().nth(levels)), Vec::new())?;
@@ -47,14 +48,14 @@ impl Layout {
         if scan.count() == 0 && enclosing.take_if(|levels| *levels > 0).is_some() {
             walk.everything(None, Vec::new())?;
         }
-        let ignored = walk.ignored_repositories();
-        walk.nested_repositories(ignored)?;
+        let ignored = walk.ignored_folders();
+        walk.nested_repositories(repositories_in(&ignored))?;
 
         let describe = |folder: &PathBuf| {
             Some((files::show(folder.strip_prefix(root).ok()?), files::mode(&folder.metadata().ok()?)))
         };
         let folders = walk.folders.into_inner().iter().filter_map(describe).collect();
-        Ok(Self { enclosing, nested: walk.nested.into_iter().map(Into::into).collect(), folders })
+        Ok((Self { enclosing, nested: walk.nested.into_iter().map(Into::into).collect(), folders }, ignored))
     }
 
     /// Adds the files and links that can be listed to `scan`, without another search of ignored folders.
@@ -130,7 +131,7 @@ impl<'a> Walk<'a> {
 
     /// An ignore rule does not apply to a file that is tracked anyway.
     fn add_tracked(&self, top: &Path) {
-        let path = git_folder(top).join("index");
+        let Some(path) = Repository::at(top).map(|repository| repository.index_file()) else { return };
         let Ok(index) = gix_index::File::at(path, gix_index::hash::Kind::Sha1, true, Default::default()) else {
             return;
         };
@@ -156,40 +157,41 @@ impl<'a> Walk<'a> {
         }
     }
 
-    fn ignored_repositories(&self) -> Vec<PathBuf> {
+    fn ignored_folders(&self) -> Vec<PathBuf> {
         let walked = self.folders.lock();
         let is_ignored = |folder: &PathBuf| !walked.contains(folder) && folder != self.our_home;
-        let ignored = walked.iter().flat_map(|folder| subfolders(folder)).filter(is_ignored);
-        let mut queue: VecDeque<_> = ignored.map(|folder| (folder, 0)).collect();
-        let mut found = Vec::new();
-        for _ in 0..MAX_SEARCHED_FOLDERS {
-            let Some((folder, depth)) = queue.pop_front() else { break };
-            if is_repository(&folder) {
-                // An ignored worktree is where some other agent works.
-                let is_worktree = git_folder(&folder).parent().is_some_and(|parent| parent.ends_with("worktrees"));
-                found.extend((!is_worktree).then_some(folder));
-            } else if depth < MAX_SEARCH_DEPTH {
-                queue.extend(subfolders(&folder).map(|below| (below, depth + 1)));
-            }
-        }
-        found
+        walked.iter().flat_map(|folder| subfolders(folder)).filter(is_ignored).collect()
     }
 }
 
+fn repositories_in(ignored: &[PathBuf]) -> Vec<PathBuf> {
+    let mut queue: VecDeque<_> = ignored.iter().map(|folder| (folder.clone(), 0)).collect();
+    let mut found = Vec::new();
+    for _ in 0..MAX_SEARCHED_FOLDERS {
+        let Some((folder, depth)) = queue.pop_front() else { break };
+        if folder.ends_with("node_modules") || folder.is_symlink() {
+            continue;
+        }
+        match Repository::at(&folder) {
+            // An ignored worktree is where some other agent works.
+            Some(repository) if repository.is_linked_worktree() => {}
+            Some(_) => found.push(folder),
+            None if depth < MAX_SEARCH_DEPTH => queue.extend(subfolders(&folder).map(|below| (below, depth + 1))),
+            None => {}
+        }
+    }
+    found
+}
+
+/// This includes links to folders.
 fn subfolders(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+    let is_folder = |entry: &fs::DirEntry| {
+        entry.file_type().is_ok_and(|kind| kind.is_dir() || kind.is_symlink() && entry.path().is_dir())
+    };
     let entries = fs::read_dir(folder).into_iter().flatten().flatten();
-    entries
-        .filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir()))
-        .filter(|entry| entry.file_name() != ".git" && entry.file_name() != "node_modules")
-        .map(|entry| entry.path())
+    entries.filter(is_folder).filter(|entry| entry.file_name() != ".git").map(|entry| entry.path())
 }
 
 fn is_repository(folder: &Path) -> bool {
     folder.join(".git").exists()
-}
-
-/// In a worktree or a submodule, `.git` is a file that names the real folder.
-pub fn git_folder(top: &Path) -> PathBuf {
-    let pointer = fs::read_to_string(top.join(".git")).unwrap_or_default();
-    top.join(pointer.strip_prefix("gitdir:").map_or(".git", str::trim))
 }

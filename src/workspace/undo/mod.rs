@@ -5,18 +5,18 @@ mod revert;
 #[cfg(test)]
 mod tests;
 
-use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
 pub use plan::Fate;
+pub use revert::Reverter;
 
 use super::evidence::{Change, Evidence};
 use super::off_thread;
 use crate::config::Home;
-use crate::store::{Level, Part, RunEvent, Store, Transaction};
+use crate::store::{Level, Part, PatchState, RunEvent, Store, Transaction};
 use crate::types::failure::{Code, Result};
-use crate::util::{clock, files, secrets};
-use revert::Reverter;
+use crate::types::placement::Placement;
+use crate::util::{clock, files};
 
 #[derive(Default)]
 pub struct Selection {
@@ -43,26 +43,36 @@ impl Undone {
 
 pub async fn undo(store: &Store, home: &Home, id: &str, selection: Selection) -> Result<Undone> {
     let run = store.existing_run(id).await?.run;
-    let evidence: Option<Evidence> = store.part(id, Part::Evidence).await?.pop();
-    let (Some(root), Some(evidence)) =
-        (run.details.cwd().map(PathBuf::from), evidence.filter(|evidence| !evidence.is_unknown))
-    else {
-        let why =
-            if run.status.is_live() { "is still going. Cancel it first" } else { "has no record of changed files" };
+    let placement = run.details.job().map(|job| job.placement).unwrap_or_default();
+    let part = if placement == Placement::InPlace { Part::Evidence } else { Part::Applied };
+    let evidence = store.part::<Evidence>(id, part).await?.pop().filter(|evidence| !evidence.is_unknown);
+    let (Some(root), Some(evidence)) = (run.details.cwd().map(PathBuf::from), evidence) else {
+        let why = match placement {
+            _ if run.status.is_live() => "is still going. Cancel it first",
+            Placement::InPlace => "has no record of changed files",
+            Placement::Copy => "worked in a copy and has not been applied, so there is nothing to undo",
+            Placement::Cloud => "worked in Cursor's cloud, so its changes are only on its branch",
+        };
         return Err(Code::Conflict.because(format!("`{id}` {why}.")));
     };
     let is_picked = pick(&root, &evidence.changes, &selection)?;
-    let originals: HashMap<_, _> = store.originals(id).await?.into_iter().collect();
+    let is_whole = is_picked.iter().all(|is_picked| *is_picked);
+    let originals = store.originals(id).await?;
+    let home = home.clone();
     let saved_in = home.undone().join(&run.id).join(clock::now().to_string());
-
-    let reverter = Reverter { root, evidence, originals, saved_in: saved_in.clone() };
-    let (home, journal_id) = (home.clone(), format!("undo_{}", secrets::random_token()));
     let revert = move || {
-        let fates = reverter.run(&home, &journal_id, &is_picked, selection.includes_unattributed);
-        fates.map_err(|error| Code::StorageFailed.with_advice(format_args!("Nothing was undone: {error}.")))
+        let reverter = Reverter { root: &root, evidence: &evidence, originals: &originals, saved_in };
+        let unwritable = |error| Code::StorageFailed.with_advice(format_args!("Nothing was undone: {error}."));
+        let files = reverter.run(&home, &is_picked, selection.includes_unattributed).map_err(unwritable)?;
+        Ok(Undone { files, saved_in: reverter.saved_in })
     };
-    let undone = Undone { files: off_thread(revert).await?, saved_in };
+    let undone = off_thread(revert).await?;
     record(store, id, &undone).await?;
+    if placement == Placement::Copy && is_whole && undone.is_complete() {
+        let mut transaction = Transaction::default();
+        transaction.change_patch(id, PatchState::Applied, PatchState::Waiting).remove_part(id, Part::Applied);
+        store.commit_eventually(&transaction).await?;
+    }
     Ok(undone)
 }
 

@@ -149,7 +149,6 @@ pub fn last_copies(files: &[Candidate], actions: &[Action], stays_deleted: impl 
 mod tests {
     use super::Action::{Leave, MoveBackFrom, NotPicked, Remove, Restore};
     use super::*;
-    use crate::workspace::evidence::ChangeKind;
 
     /// Each file is `path before after now flags`, where `-` is no file.
     fn planned(files: &[&str], includes_unattributed: bool) -> Vec<Action> {
@@ -160,16 +159,12 @@ mod tests {
         let words: Vec<Vec<&str>> = files.iter().map(|file| file.split(' ').collect()).collect();
         let change = |words: &Vec<&str>| Change {
             path: words[0].to_owned(),
-            raw_path: None,
-            kind: ChangeKind::Modified,
+
             observed: !words.contains(&"shell"),
-            changed_again: false,
             is_entangled: words.contains(&"entangled"),
-            lacks_original: false,
             before: version(words[1]).into(),
             after: version(words[2]),
-            lines: None,
-            diff: None,
+            ..Change::observed()
         };
         let changes: Vec<_> = words.iter().map(change).collect();
         let candidates = changes.iter().zip(&words).map(|(change, words)| Candidate {

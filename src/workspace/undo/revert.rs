@@ -1,6 +1,5 @@
 //! Carrying an undo out. Whatever is overwritten or removed is copied first.
 
-use std::collections::HashMap;
 use std::fs;
 use std::io::{self, Write};
 use std::path::{Component, Path, PathBuf};
@@ -8,35 +7,32 @@ use std::time::SystemTime;
 
 use super::plan::{self, Action, Candidate, Fate, MAY_BE_RENAMED};
 use crate::config::Home;
-use crate::util::{files, private};
+use crate::util::{files, private, secrets};
 use crate::workspace::bounds::Bounds;
-use crate::workspace::evidence::{Change, Evidence};
+use crate::workspace::evidence::{Change, Contents, Evidence};
 use crate::workspace::journal::{self, Edit, Entry, Journal};
 use crate::workspace::version::{CLOCK_TICK, Version};
 
-pub struct Reverter {
-    pub root: PathBuf,
-    pub evidence: Evidence,
-    /// The keys are digests.
-    pub originals: HashMap<Vec<u8>, Vec<u8>>,
+pub struct Reverter<'a> {
+    pub root: &'a Path,
+    pub evidence: &'a Evidence,
+    pub originals: &'a Contents,
     pub saved_in: PathBuf,
 }
 
-impl Reverter {
+impl Reverter<'_> {
+    pub fn revert_all(&self, home: &Home) -> io::Result<Vec<(String, Fate)>> {
+        self.run(home, &vec![true; self.evidence.changes.len()], true)
+    }
     /// Returns what became of each picked file.
-    pub fn run(
-        &self,
-        home: &Home,
-        journal_id: &str,
-        is_picked: &[bool],
-        includes_unattributed: bool,
-    ) -> io::Result<Vec<(String, Fate)>> {
+    pub fn run(&self, home: &Home, is_picked: &[bool], includes_unattributed: bool) -> io::Result<Vec<(String, Fate)>> {
         let changes = &self.evidence.changes;
         let candidates: Vec<_> =
             changes.iter().zip(is_picked).map(|(change, is_picked)| self.inspect(change, *is_picked)).collect();
         let mut actions = plan::plan(&candidates, includes_unattributed);
         // The journal tells a job that runs beside us that these writes are not its own.
-        let mut journal = Journal::create(&home.journals().join(journal_id), &self.root, Bounds::Open)?;
+        let journal_id = format!("undo_{}", secrets::random_token());
+        let mut journal = Journal::create(&home.journals().join(&journal_id), self.root, Bounds::Open)?;
 
         // Deleted files come back first, so that a failure cannot leave a renamed one under neither name.
         for (index, change) in changes.iter().enumerate() {
@@ -59,7 +55,7 @@ impl Reverter {
         for index in moves.into_iter().chain(others) {
             self.carry_out(index, &mut actions, &mut journal);
         }
-        journal::close(home, journal_id);
+        journal::close(home, &journal_id);
 
         let fate = |(change, action): (&Change, Action)| match action {
             Action::Leave(fate) => Some((change.path.clone(), fate)),
@@ -80,7 +76,7 @@ impl Reverter {
 
     fn original(&self, change: &Change) -> Option<(Version, &[u8])> {
         let version = change.before.version()?;
-        Some((version, self.originals.get(&version.digest[..])?))
+        Some((version, self.originals.get(&version.digest)?))
     }
 
     /// Whether neither a file nor a link stands at the path or in place of a folder above it.
@@ -167,13 +163,13 @@ impl Reverter {
                 files::set_mode(folder, mode)?;
             }
         }
-        Ok(path.parent().unwrap_or(&self.root).to_owned())
+        Ok(path.parent().unwrap_or(self.root).to_owned())
     }
 
     fn remove_emptied_folders(&self, change: &Change) {
         let path = self.path_of(change);
         let inside =
-            path.ancestors().skip(1).take_while(|folder| *folder != self.root && folder.starts_with(&self.root));
+            path.ancestors().skip(1).take_while(|folder| *folder != self.root && folder.starts_with(self.root));
         for folder in inside.take_while(|folder| self.earlier_mode(folder).is_none()) {
             fs::remove_dir(folder).ok();
         }
@@ -181,7 +177,7 @@ impl Reverter {
 
     /// Returns `None` for a folder that was not there before the run.
     fn earlier_mode(&self, folder: &Path) -> Option<u32> {
-        self.evidence.folders.get(&files::show(folder.strip_prefix(&self.root).ok()?)).copied()
+        self.evidence.folders.get(&files::show(folder.strip_prefix(self.root).ok()?)).copied()
     }
 
     fn copy_of(&self, change: &Change) -> PathBuf {

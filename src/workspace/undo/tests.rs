@@ -1,4 +1,4 @@
-//! Whatever a command does to the files, undoing all of it gives the first tree.
+//! Whatever a command does to the files, undoing all of it gives the first tree, and applying it gives the last.
 
 use std::collections::BTreeMap;
 use std::fs;
@@ -14,6 +14,7 @@ use crate::util::redact::Redactor;
 use crate::workspace::bounds::Bounds;
 use crate::workspace::findings::Findings;
 use crate::workspace::tracker::Tracker;
+use crate::workspace::transfer::Transfer;
 
 /// Names are few, so that files, folders and links take each other's place. An operation that cannot work is skipped.
 fn operate(root: &Path, operation: u8, first: &str, second: &str) {
@@ -62,7 +63,7 @@ fn operations(count: usize) -> impl Strategy<Value = Vec<(u8, String, String)>> 
 proptest! {
     #![proptest_config(crate::seeded())]
     #[test]
-    fn undoing_all_gives_the_first_tree(earlier in operations(25), by_the_job in operations(12)) {
+    fn undo_gives_the_first_tree_and_apply_the_last(earlier in operations(25), by_the_job in operations(12)) {
         let folder = tempfile::tempdir().unwrap();
         let root = files::resolve(&folder.path().join("project"));
         fs::create_dir(&root).unwrap();
@@ -81,12 +82,15 @@ proptest! {
         }
         tracker.end().unwrap();
 
-        let Findings { evidence, originals, .. } = Findings::of(&tracker, &Redactor::default());
-        let is_picked = vec![true; evidence.changes.len()];
-        let originals = originals.into_iter().map(|(digest, content)| (digest.to_vec(), content)).collect();
-        let reverter = Reverter { root: root.clone(), evidence, originals, saved_in: home.undone() };
-        let fates = reverter.run(&home, "undo", &is_picked, true).unwrap();
+        let Findings { evidence, contents, .. } = Findings::of(&tracker, &Redactor::default());
+        let last_tree = tree(&root);
+        let reverter = Reverter { root: &root, evidence: &evidence, originals: &contents, saved_in: home.undone() };
+        let fates = reverter.revert_all(&home).unwrap();
         prop_assert!(fates.iter().all(|(_, fate)| fate.is_reverted()), "{fates:?}");
         prop_assert_eq!(tree(&root), first_tree);
+
+        let transfer = Transfer::plan(&root, &evidence.changes.iter().collect::<Vec<_>>(), &contents).unwrap();
+        prop_assert_eq!(transfer.write(&home, &home.path().join("replaced")).unwrap(), []);
+        prop_assert_eq!(tree(&root), last_tree);
     }
 }

@@ -32,6 +32,8 @@ pub enum Route {
     Cancel,
     Usage,
     Archive,
+    Unarchive,
+    FollowUp,
     Delete,
 }
 
@@ -59,7 +61,9 @@ pub struct Agent {
     pub request: Value,
     pub play: Play,
     pub cancelled: bool,
+    pub archived: bool,
     pub deleted: bool,
+    pub follow_ups: Vec<Value>,
 }
 
 pub struct Account {
@@ -139,6 +143,11 @@ impl MockCloud {
         account.agents[account.created.last().expect("no agent was created")].request.clone()
     }
 
+    pub fn with_last_agent<T>(&self, look: impl FnOnce(&mut Agent) -> T) -> T {
+        let account = &mut *self.account();
+        look(account.agents.get_mut(account.created.last().expect("no agent was created")).unwrap())
+    }
+
     pub fn last_prompt(&self) -> String {
         self.last_request()["prompt"]["text"].as_str().unwrap().into()
     }
@@ -160,6 +169,8 @@ async fn handle(State(shared): State<Shared>, method: Method, uri: Uri, headers:
         ("DELETE", ["v1", "agents", _]) => Route::Delete,
         ("GET", ["v1", "agents", _, "usage"]) => Route::Usage,
         ("POST", ["v1", "agents", _, "archive"]) => Route::Archive,
+        ("POST", ["v1", "agents", _, "unarchive"]) => Route::Unarchive,
+        ("POST", ["v1", "agents", _, "runs"]) => Route::FollowUp,
         ("GET", ["v1", "agents", _, "runs", _]) => Route::GetRun,
         ("GET", ["v1", "agents", _, "runs", _, "stream"]) => Route::Stream,
         ("POST", ["v1", "agents", _, "runs", _, "cancel"]) => Route::Cancel,
@@ -219,7 +230,7 @@ fn answer(shared: &Shared, route: Route, id: &str, headers: &HeaderMap, body: &[
         (Route::Models, _) => account.models.clone(),
         (Route::Create, _) => return account.create(serde_json::from_slice(body).unwrap()),
         (_, None) => return refuse(404, "agent_not_found", "No such agent"),
-        (Route::GetAgent, Some(_)) => agent_json(id),
+        (Route::GetAgent, Some(agent)) => agent.json(id),
         (Route::GetRun, Some(agent)) => agent.run_json(id),
         (Route::Stream, Some(agent)) => {
             let cut_at = agent.play.cuts.pop().unwrap_or(cut_at);
@@ -232,7 +243,18 @@ fn answer(shared: &Shared, route: Route, id: &str, headers: &HeaderMap, body: &[
             json!({"id": id})
         }
         (Route::Usage, Some(agent)) => agent.play.usage_json(account.usage_lags),
-        (Route::Archive, Some(_)) => json!({"id": id}),
+        (Route::Archive | Route::Unarchive, Some(agent)) => {
+            agent.archived = route == Route::Archive;
+            json!({"id": id})
+        }
+        (Route::FollowUp, Some(agent)) if agent.archived => return refuse(409, "agent_archived", "It is archived"),
+        (Route::FollowUp, Some(agent)) if !agent.has_ended() => return refuse(409, "agent_busy", "It is busy"),
+        (Route::FollowUp, Some(agent)) => {
+            agent.follow_ups.push(serde_json::from_slice(body).unwrap());
+            agent.play = account.plays.pop_front().unwrap_or_else(|| (account.improvise)(""));
+            agent.cancelled = false;
+            json!({"run": agent.run_json(id)})
+        }
         (Route::Delete, Some(agent)) => {
             agent.deleted = true;
             json!({"id": id})
@@ -255,7 +277,7 @@ impl Account {
         if self.agents.contains_key(&id) {
             return refuse(409, "agent_id_conflict", "That id is taken");
         } else if prompt.is_empty()
-            || !has_only(&request, &["agentId", "name", "prompt", "model", "repos", "env"])
+            || !has_only(&request, &["agentId", "name", "prompt", "model", "repos", "env", "autoCreatePR"])
             || !has_only(&request["prompt"], &["text", "images"])
         {
             return refuse(400, "validation_error", "Empty prompt, or unknown key");
@@ -263,29 +285,32 @@ impl Account {
             return refuse(400, "invalid_model", "It does not match a known variant");
         }
         let play = self.plays.pop_front().unwrap_or_else(|| (self.improvise)(prompt));
-        let agent = Agent { request, play, cancelled: false, deleted: false };
+        let agent = Agent { request, play, cancelled: false, archived: false, deleted: false, follow_ups: Vec::new() };
+        let described = agent.json(&id);
         let mut run = agent.run_json(&id);
         run["status"] = "CREATING".into();
         self.agents.insert(id.clone(), agent);
         self.created.push(id.clone());
-        (StatusCode::CREATED, Json(json!({"agent": agent_json(&id), "run": run}))).into_response()
+        (StatusCode::CREATED, Json(json!({"agent": described, "run": run}))).into_response()
     }
 }
 
-fn run_id(agent_id: &str) -> String {
-    agent_id.replace("bc-", "run-")
-}
+impl Agent {
+    fn run_id(&self, agent_id: &str) -> String {
+        agent_id.replace("bc-", "run-") + &"+".repeat(self.follow_ups.len())
+    }
 
-fn agent_json(id: &str) -> Value {
-    json!({
-        "id": id,
-        "name": "agent",
-        "status": "ACTIVE",
-        "env": {"type": "cloud"},
-        "latestRunId": run_id(id),
-        "createdAt": play::MOMENT,
-        "updatedAt": play::MOMENT,
-    })
+    fn json(&self, id: &str) -> Value {
+        json!({
+            "id": id,
+            "name": "agent",
+            "status": if self.archived { "ARCHIVED" } else { "ACTIVE" },
+            "env": {"type": "cloud"},
+            "latestRunId": self.run_id(id),
+            "createdAt": play::MOMENT,
+            "updatedAt": play::MOMENT,
+        })
+    }
 }
 
 fn refuse(status: u16, code: &str, message: &str) -> Response {

@@ -9,7 +9,7 @@ use axum::response::{IntoResponse, Response};
 use futures_util::{StreamExt, stream};
 use serde_json::{Value, json};
 
-use super::{Agent, run_id};
+use super::Agent;
 
 pub const MOMENT: &str = "2026-11-01T10:00:00.000Z";
 
@@ -18,6 +18,10 @@ pub enum Step {
     Say(String),
     Think(&'static str),
     Tool(&'static str),
+    /// A finished call, with its name, its arguments and what it gave.
+    Call(&'static str, Value, Value),
+    /// Runs the prompt's first check, which prints this and exits with this code.
+    Check(&'static str, i32),
     /// An `interaction_update` of its own.
     Update(Value),
     Raw(&'static str),
@@ -117,7 +121,8 @@ impl Play {
 
     /// Only the last message, as Cursor has it.
     fn result_text(&self) -> Option<String> {
-        let last_message = self.steps.rsplit(|step| matches!(step, Step::Tool(_))).next().unwrap();
+        let last_message =
+            self.steps.rsplit(|step| matches!(step, Step::Tool(_) | Step::Call(..) | Step::Check(..))).next().unwrap();
         let deltas =
             last_message.iter().filter_map(|step| if let Step::Say(text) = step { Some(text.as_str()) } else { None });
         (self.status == "FINISHED").then(|| deltas.collect())
@@ -136,7 +141,7 @@ impl Agent {
             (false, false) => "WAITING_FOR_BACKGROUND_WORK",
         };
         let mut run = json!({
-            "id": run_id(agent_id),
+            "id": self.run_id(agent_id),
             "agentId": agent_id,
             "status": status,
             "createdAt": MOMENT,
@@ -148,12 +153,18 @@ impl Agent {
         if let Some(message) = self.play.error {
             run["error"] = json!({"message": message});
         }
+        // A branch is listed whether or not anything was pushed to it.
+        if let Some(url) = self.request["repos"][0]["url"].as_str() {
+            let pull_request = (self.request["autoCreatePR"] == true).then(|| format!("{url}/pull/7"));
+            let branch = json!({"repoUrl": url.trim_start_matches("https://"), "branch": "cursor/work-1", "prUrl": pull_request});
+            run["git"] = json!({"branches": [branch]});
+        }
         run
     }
 
     pub(super) fn stream(&self, agent_id: &str, resume_after: Option<&str>, cut_at: usize) -> Body {
         let resume_after = resume_after.map_or(0, |id| id.trim_end_matches("-0").parse().unwrap());
-        body_of(self.pieces(&run_id(agent_id), resume_after), cut_at)
+        body_of(self.pieces(&self.run_id(agent_id), resume_after), cut_at)
     }
 
     fn pieces(&self, run_id: &str, resume_after: usize) -> Vec<Piece> {
@@ -180,7 +191,24 @@ impl Agent {
                         + &frame(id, "interaction_update", json!({"type": twin, "text": text})),
                 )
             };
+            let call = |name: &str, args: &Value, success: &Value| {
+                let call_id = format!("call\n{id:?}");
+                let running = json!({"callId": call_id, "name": name, "status": "running"});
+                let completed = json!({"callId": call_id, "name": name, "status": "completed", "args": args, "result": {"success": success}});
+                Piece::Frames(frame(None, "tool_call", running) + &frame(id, "tool_call", completed))
+            };
             push(match step {
+                Step::Call(name, args, success) => call(name, args, success),
+                Step::Check(output, code) => {
+                    let prompt = self.request["prompt"]["text"].as_str().unwrap();
+                    let line = prompt.split("```sh\n").nth(1).unwrap().split("\n```").next().unwrap();
+                    let marker = line.rsplit("echo \"").next().unwrap().trim_end_matches("$code\"");
+                    call(
+                        "run_terminal_cmd",
+                        &json!({"command": line}),
+                        &json!({"stdout": format!("{output}\n{marker}{code}\n")}),
+                    )
+                }
                 Step::Say(text) => twins("assistant", "text-delta", text),
                 Step::Think(text) => twins("thinking", "thinking-delta", text),
                 Step::Tool(name) => Piece::Frames(frame(
