@@ -28,6 +28,10 @@ pub fn mode(metadata: &Metadata) -> u32 {
 }
 
 pub fn set_mode(path: &Path, mode: u32) -> io::Result<()> {
+    // A file system without modes refuses to set even the one that it shows.
+    if self::mode(&path.metadata()?) == mode {
+        return Ok(());
+    }
     #[cfg(unix)]
     let permissions = std::os::unix::fs::PermissionsExt::from_mode(mode);
     #[cfg(windows)]
@@ -61,14 +65,18 @@ pub fn file_or_link(path: &Path) -> Option<Metadata> {
     path.symlink_metadata().ok().filter(|metadata| metadata.is_file() || metadata.is_symlink())
 }
 
-/// This works like [`file_or_link`], but finds nothing through a link, or under a name in another letter case.
-pub fn exactly_at(path: &Path) -> Option<Metadata> {
-    let metadata = file_or_link(path).filter(|_| !is_behind_link(path))?;
-    let name = path.file_name()?;
+/// This works like [`file_or_link`], but finds nothing through a link, or in another letter case below `root`.
+pub fn exactly_at(root: &Path, path: &Path) -> Option<Metadata> {
+    let mut below_root = path.ancestors().take_while(|above| *above != root && above.starts_with(root));
+    file_or_link(path).filter(|_| !is_behind_link(path) && below_root.all(has_exact_name))
+}
+
+fn has_exact_name(path: &Path) -> bool {
+    let (Some(folder), Some(name)) = (path.parent(), path.file_name()) else { return true };
     let other_case = [name.to_ascii_uppercase(), name.to_ascii_lowercase()].into_iter().find(|other| other != name);
-    let may_ignore_case = other_case.is_some_and(|other| path.with_file_name(other).symlink_metadata().is_ok());
-    let is_listed = || Some(fs::read_dir(path.parent()?).ok()?.flatten().any(|entry| entry.file_name() == name));
-    (!may_ignore_case || is_listed()?).then_some(metadata)
+    let may_ignore_case = other_case.is_some_and(|other| folder.join(other).symlink_metadata().is_ok());
+    let is_listed = |entries: fs::ReadDir| entries.flatten().any(|entry| entry.file_name() == name);
+    !may_ignore_case || fs::read_dir(folder).map_or(true, is_listed)
 }
 
 /// Whether the way to this absolute path leads through a link.

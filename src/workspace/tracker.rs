@@ -133,7 +133,7 @@ impl Tracker {
 
     /// Looks at one file.
     pub fn observe(&self, path: &Path) {
-        self.observe_with(path, files::exactly_at, State::Absent);
+        self.observe_with(path, |path| files::exactly_at(&self.root, path), State::Absent);
     }
 
     /// Notes that an edit call names this file, and returns the edit's number.
@@ -143,7 +143,8 @@ impl Tracker {
         journal.record(Entry::Edit { number, edit: Edit { path: path.into(), began_at, ended_at: None } });
         drop(journal);
         // An ignored file may have been deleted before we heard of it.
-        self.observe_with(path, files::exactly_at, if is_deletion { State::Unknown } else { State::Absent });
+        let if_gone = if is_deletion { State::Unknown } else { State::Absent };
+        self.observe_with(path, |path| files::exactly_at(&self.root, path), if_gone);
         number
     }
 
@@ -184,7 +185,7 @@ impl Tracker {
     }
 
     /// `if_gone` is what a file was at the start if it is ignored, new to us and not there.
-    fn observe_with(&self, path: &Path, look: fn(&Path) -> Option<Metadata>, if_gone: State) {
+    fn observe_with(&self, path: &Path, look: impl Fn(&Path) -> Option<Metadata>, if_gone: State) {
         let mut all_known = self.known.lock();
         let seen_at = SystemTime::now();
         let metadata = look(path);
@@ -237,10 +238,8 @@ impl Tracker {
         let mut journal = self.journal();
         let began_at = journal.history.began_at;
         let was_hidden = self.snapshot.hides(path);
-        let is_untouched = |metadata: &Metadata| was_hidden && files::changed_at(metadata) < began_at;
-        let is_new = |metadata: &Metadata| {
-            metadata.created().unwrap_or_else(|_| files::changed_at(metadata)) + CLOCK_TICK >= began_at
-        };
+        let is_untouched = |metadata: &Metadata| was_hidden && version::last_change(metadata) < began_at;
+        let is_new = |metadata: &Metadata| version::birth(metadata) + CLOCK_TICK >= began_at;
         let (state, stamp, content) = match metadata {
             None if was_hidden => (if_gone, None, None),
             None => (State::Absent, None, None),

@@ -54,7 +54,7 @@ impl Transfer {
             content: state.version().and_then(|version| contents.get(&version.digest).cloned()),
         };
         let (base, wanted) = (side(change.before), side(change.after.into()));
-        let current = match files::exactly_at(&path).map(|metadata| Version::read(&path, &metadata)) {
+        let current = match files::exactly_at(&self.root, &path).map(|metadata| Version::read(&path, &metadata)) {
             Some((version, content)) => Side { state: State::File(version), content },
             None => Side { state: State::Absent, content: None },
         };

@@ -111,11 +111,18 @@ fn read_whole(path: &Path, length: u64) -> io::Result<Vec<u8>> {
     Ok(content)
 }
 
-/// Returns the time of the file's last change, rounded up where the file system's clock is coarse.
 pub fn last_change(metadata: &Metadata) -> SystemTime {
-    let changed_at = files::changed_at(metadata);
-    let has_fine_clock = changed_at.duration_since(SystemTime::UNIX_EPOCH).is_ok_and(|time| time.subsec_nanos() != 0);
-    if has_fine_clock { changed_at } else { changed_at + COARSE_CLOCK_TICK }
+    rounded_up(files::changed_at(metadata))
+}
+
+/// Where the file system does not know, the last change stands in.
+pub fn birth(metadata: &Metadata) -> SystemTime {
+    metadata.created().map_or_else(|_| last_change(metadata), rounded_up)
+}
+
+fn rounded_up(file_time: SystemTime) -> SystemTime {
+    let has_fine_clock = file_time.duration_since(SystemTime::UNIX_EPOCH).is_ok_and(|time| time.subsec_nanos() != 0);
+    if has_fine_clock { file_time } else { file_time + COARSE_CLOCK_TICK }
 }
 
 /// Whether any change after `moment` will show in the file's stamp.

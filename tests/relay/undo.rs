@@ -82,6 +82,17 @@ async fn a_rename_is_undone_whole_or_not_at_all() {
 }
 
 #[tokio::test]
+async fn a_new_name_comes_back_if_the_old_one_cannot_be_restored() {
+    let (sandbox, mut mcp) = worker().await;
+    sandbox.write("project/code", "only copy");
+    sandbox.agent_does(json!([{"shell": "mv code moved; mkdir code; mv moved code/new"}]));
+    let job = mcp.execute(json!({})).await;
+    sandbox.write("project/code/mine", "keeps the folder from going");
+    assert_contains(sandbox.undo(&job, &["--all"]).await.failure(), "code/new: refused");
+    assert_eq!(sandbox.read("project/code/new"), "only copy");
+}
+
+#[tokio::test]
 async fn paths_pick_files_and_the_result_and_the_page_show_what_was_undone() {
     let (sandbox, mut mcp) = worker().await;
     sandbox.agent_does(json!(["a", "src/b", "src/c", "kept"].map(|name| json!({"edit": name, "text": name}))));

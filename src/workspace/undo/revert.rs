@@ -34,14 +34,15 @@ impl Reverter<'_> {
         let journal_id = format!("undo_{}", secrets::random_token());
         let mut journal = Journal::create(&home.journals().join(&journal_id), self.root, Bounds::Open)?;
 
+        let planned = actions.clone();
         // Deleted files come back first, so that a failure cannot leave a renamed one under neither name.
         for (index, change) in changes.iter().enumerate() {
             if change.after.is_none() && self.has_room_for(change) {
                 self.carry_out(index, &mut actions, &mut journal);
             }
         }
-        let is_refused = |index: usize| matches!(actions[index], Action::Leave(Fate::Refused(_)));
-        for index in plan::last_copies(&candidates, &actions, is_refused) {
+        let is_refused = |action: &Action| matches!(action, Action::Leave(Fate::Refused(_)));
+        for index in plan::last_copies(&candidates, &actions, |index| is_refused(&actions[index])) {
             actions[index] = Action::Leave(Fate::Refused(MAY_BE_RENAMED.to_owned()));
         }
         // An addition may stand where another file or its folder belongs, unless a move has yet to take it from there.
@@ -55,6 +56,16 @@ impl Reverter<'_> {
         for index in moves.into_iter().chain(others) {
             self.carry_out(index, &mut actions, &mut journal);
         }
+        // Where the new name stood in the old one's way, a failure shows only now.
+        for index in plan::last_copies(&candidates, &planned, |index| is_refused(&actions[index])) {
+            let path = self.path_of(&changes[index]);
+            if planned[index] == Action::Remove
+                && !is_refused(&actions[index])
+                && announced(&mut journal, &[&path], || self.put_back(&changes[index])).is_ok()
+            {
+                actions[index] = Action::Leave(Fate::Refused(MAY_BE_RENAMED.to_owned()));
+            }
+        }
         journal::close(home, &journal_id);
 
         let fate = |(change, action): (&Change, Action)| match action {
@@ -66,7 +77,7 @@ impl Reverter<'_> {
 
     fn inspect<'a>(&self, change: &'a Change, is_picked: bool) -> Candidate<'a> {
         let path = self.path_of(change);
-        let current = files::exactly_at(&path).map(|metadata| Version::read(&path, &metadata).0);
+        let current = files::exactly_at(self.root, &path).map(|metadata| Version::read(&path, &metadata).0);
         Candidate { change, current, has_original: self.original(change).is_some(), is_picked }
     }
 
@@ -128,6 +139,10 @@ impl Reverter<'_> {
         let path = self.path_of(change);
         let replaces = change.after.is_some() && self.save_copy(change)?;
         let folder = self.make_room_for(change)?;
+        // Where case is ignored, a file of another name can be in the way.
+        if !replaces && path.symlink_metadata().is_ok() {
+            return Err(io::Error::other("another file is in its way"));
+        }
         let draft = if version.is_link {
             tempfile::Builder::new().make_in(folder, |draft| files::make_link(content, draft))?.into_temp_path()
         } else {
@@ -136,14 +151,13 @@ impl Reverter<'_> {
             files::set_mode(draft.path(), version.mode)?;
             draft.into_temp_path()
         };
-        // Where case is ignored, a file of another name can be in the way.
-        Ok(if replaces { draft.persist(path) } else { draft.persist_noclobber(path) }?)
+        Ok(draft.persist(path)?)
     }
 
     fn move_back(&self, source: &Change, target: &Change) -> io::Result<()> {
         let (from, to) = (self.path_of(source), self.path_of(target));
         self.make_room_for(target)?;
-        if files::exactly_at(&to).is_some() {
+        if files::exactly_at(self.root, &to).is_some() {
             return Err(io::ErrorKind::AlreadyExists.into());
         }
         fs::rename(from, &to)?;
@@ -188,15 +202,21 @@ impl Reverter<'_> {
     /// Returns whether there was a file to copy.
     fn save_copy(&self, change: &Change) -> io::Result<bool> {
         let (path, copy) = (self.path_of(change), self.copy_of(change));
-        let Some(metadata) = files::exactly_at(&path) else { return Ok(false) };
-        private::create_dir(copy.parent().unwrap_or(&copy))?;
-        if metadata.is_symlink() {
-            files::make_link(&files::link_target(&path)?, &copy)?;
-        } else {
-            fs::copy(path, copy)?;
+        if files::exactly_at(self.root, &path).is_none() {
+            return Ok(false);
         }
-        Ok(true)
+        private::create_dir(copy.parent().unwrap_or(&copy))?;
+        copy_file_or_link(&path, &copy).map(|()| true)
     }
+
+    fn put_back(&self, change: &Change) -> io::Result<()> {
+        self.make_room_for(change)?;
+        copy_file_or_link(&self.copy_of(change), &self.path_of(change))
+    }
+}
+
+fn copy_file_or_link(from: &Path, to: &Path) -> io::Result<()> {
+    if from.is_symlink() { files::make_link(&files::link_target(from)?, to) } else { fs::copy(from, to).map(drop) }
 }
 
 fn is_source_of_move(index: usize, actions: &[Action], candidates: &[Candidate]) -> bool {
