@@ -18,7 +18,7 @@ use crate::store::Kind;
 use crate::supervisor;
 use crate::types::failure::Failure;
 use crate::types::placement::Placement;
-use crate::util::text;
+use crate::util::{files, text};
 use crate::workspace::undo::{self, Selection};
 
 const PROGRESS_EVERY: Duration = Duration::from_millis(250);
@@ -203,7 +203,7 @@ impl Terminal<'_> {
         let focus = review.focus.map(|focus| format!(" Look most closely at this: {focus}")).unwrap_or_default();
         let task = Task {
             objective: format!("Review the attached change.{focus}"),
-            cwd: self.here.to_owned(),
+            cwd: files::top_of(self.here),
             agent: Some("review".to_owned()),
             model: review.model,
             readonly: Some(true),

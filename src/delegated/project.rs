@@ -40,14 +40,6 @@ pub fn resolve(settings: &Settings, cwd: &Path) -> Result<PathBuf> {
     }
 }
 
-/// Returns `root` and, if it lies in a repository below the user's home folder, the folders up to that one's top.
-pub fn folders_up_to_repository(root: &Path) -> Vec<PathBuf> {
-    let home = Home::of_user().map(|home| files::resolve(&home)).unwrap_or_default();
-    let below_home = || root.ancestors().take_while(|folder| !home.starts_with(folder));
-    let levels = below_home().position(|folder| folder.join(".git").exists()).unwrap_or(0);
-    root.ancestors().take(levels + 1).map(Path::to_owned).collect()
-}
-
 /// Cursor merges a folder's own policy into the sandbox, and no option turns that off.
 pub fn refuse_own_sandbox_policy(settings: &Settings, root: &Path) -> Result<()> {
     let policy = copy::policy_file(root);
@@ -59,7 +51,7 @@ pub fn refuse_own_sandbox_policy(settings: &Settings, root: &Path) -> Result<()>
 
 /// Cursor's CLI runs a folder's hooks without asking, even when it is told to ignore the folder's configuration.
 pub fn refuse_own_hooks(settings: &Settings, root: &Path) -> Result<()> {
-    let folders = folders_up_to_repository(root);
+    let folders = files::folders_up_to_repository(root);
     let mut candidates = folders.iter().flat_map(|folder| HOOK_FILES.map(|name| folder.join(name)));
     match candidates.find(|file| may_have_hooks(file)).filter(|_| !is_trusted(settings, root)) {
         Some(file) => {

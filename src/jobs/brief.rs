@@ -115,7 +115,7 @@ fn check_instructions(checks: &[(&str, String)]) -> Option<String> {
         format!(
             "# Checks\nAfter your last change, run each of these checks with the line below it. Only then does it \
              count. Let a slow one finish in the foreground, and change no file while it runs or afterwards. If one \
-             fails, fix the cause and run them all again.\n{}",
+             fails, fix the cause and run them all again. Do so too if one changes a file, as a formatter does.\n{}",
             blocks.join("\n")
         )
     })

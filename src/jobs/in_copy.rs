@@ -1,6 +1,6 @@
 //! Getting a job its copy of the project.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::fs;
 use std::io;
 use std::path::Path;
@@ -8,13 +8,14 @@ use std::sync::Arc;
 
 use super::Jobs;
 use super::plan::Plan;
-use crate::delegated::project;
 use crate::store::{Part, PatchState};
 use crate::types::failure::{Code, Failure, Result};
-use crate::util::text;
+use crate::util::{files, text};
 use crate::workspace::copy::{self, Need, ProjectCopy, policy_file};
-use crate::workspace::evidence::{Change, Contents, Evidence};
+use crate::workspace::evidence::{Change, Check, Contents, Evidence, shown};
 use crate::workspace::off_thread;
+use crate::workspace::scope::Scope;
+use crate::workspace::snapshot::Snapshot;
 use crate::workspace::transfer::Transfer;
 
 /// With any host allowed, Cursor's sandbox on Linux gives each command a loopback of its own, and a proxy for the
@@ -37,7 +38,7 @@ impl Jobs {
     pub(super) async fn claim_copy(&self, plan: &Plan, job_id: &str) -> Result<Arc<ProjectCopy>> {
         let needs = self.needs_of_copies(plan.earlier_jobs.last().map(|job| job.id.as_str())).await?;
         let (home, job_id) = (self.settings.home.clone(), job_id.to_owned());
-        let top = project::folders_up_to_repository(plan.root()).pop().unwrap_or_default();
+        let top = files::top_of(plan.root());
         off_thread(move || ProjectCopy::claim(&home, &top, &job_id, need_in(&needs)).map(Arc::new).map_err(failed))
             .await
     }
@@ -46,9 +47,10 @@ impl Jobs {
     pub(super) async fn fill_copy(&self, plan: &Plan, copy: Arc<ProjectCopy>) -> Result<(Inherited, Vec<String>)> {
         let waiting = self.waiting_changes(plan).await?;
         let is_ready = copy.is_continued && plan.continues.as_ref() == plan.earlier_jobs.last().map(|job| &job.id);
+        let named = plan.scope.iter().flat_map(Scope::named_paths).collect::<Vec<_>>();
         let (home, root) = (self.settings.home.clone(), copy.relocation.path(plan.root()));
         off_thread(move || {
-            let notes = if is_ready { Vec::new() } else { copy.sync(&home).map_err(failed)? };
+            let notes = if is_ready { Vec::new() } else { copy.sync(&home, &named).map_err(failed)? };
             if !root.is_dir() {
                 return Err(failed(io::Error::other("`cwd` is empty, or its repository ignores it")));
             }
@@ -104,6 +106,18 @@ impl Jobs {
 /// A holder that is not listed has come since the list was made.
 fn need_in(needs: &HashMap<String, Need>) -> impl Fn(&str) -> Need {
     |holder| needs.get(holder).copied().unwrap_or(Need::Running)
+}
+
+/// A command's change to a dependency, or outside `root`, is in no patch. The checks may have depended on it.
+pub fn note_unpatched_changes(copy: &ProjectCopy, root: &Path, snapshot: &Snapshot, evidence: &mut Evidence) {
+    let listed: HashSet<_> = evidence.changes.iter().map(|change| root.join(change.exact_path())).collect();
+    let changed =
+        copy.changed_files(|path| snapshot.file(path).is_none() && !listed.contains(path) && path != policy_file(root));
+    if !changed.is_empty() {
+        let paths = text::some_of(changed.iter().map(|path| shown(&copy.relocation.copy, path)).collect());
+        evidence.notes.push(format!("It changed files that no patch carries, so its checks do not count: {paths}."));
+        evidence.checks = std::mem::take(&mut evidence.checks).into_iter().map(Check::withheld).collect();
+    }
 }
 
 pub fn check_policy(root: &Path) -> Result<()> {

@@ -13,7 +13,7 @@ use crate::cursor::local::{self, AgentOptions, Purpose};
 use crate::cursor::{Agent, Prompt};
 use crate::delegated::{Watcher, project, settle};
 use crate::runs::{self, AgentUse, LiveRun, Slot, UpstreamRun, Work};
-use crate::store::{JobDetails, Level};
+use crate::store::{JobDetails, Level, PatchState};
 use crate::supervisor;
 use crate::types::event::{Event, Outcome, Usage};
 use crate::types::failure::{Code, Failure, Result};
@@ -24,6 +24,7 @@ use crate::workspace::bounds::Bounds;
 use crate::workspace::checks::Checks;
 use crate::workspace::copy::ProjectCopy;
 use crate::workspace::scope::Scope;
+use crate::workspace::tracker::Tracker;
 
 /// An agent that has had no job for this long is deleted from the bridge's store.
 const AGENTS_KEPT_FOR: Millis = 14 * clock::DAY;
@@ -38,6 +39,7 @@ pub struct Job<'a> {
     root: PathBuf,
     copy: Option<Arc<ProjectCopy>>,
     watcher: Watcher,
+    tracker: Option<Arc<Tracker>>,
     checks: Checks,
     rules: Option<String>,
     temporary: TempDir,
@@ -59,6 +61,7 @@ impl<'a> Job<'a> {
             watcher: Watcher::new(&jobs.delegated, &live.run.id, plan.root(), bounds, MAX_ANSWER_BYTES),
             root: plan.root().to_owned(),
             copy: None,
+            tracker: None,
             checks: Checks::default(),
             rules: None,
             temporary,
@@ -87,7 +90,14 @@ impl<'a> Job<'a> {
         }
         let mut findings = self.watcher.findings().await;
         findings.evidence.notes.append(&mut self.plan.notes);
+        if let Some((copy, tracker)) = self.copy.as_ref().zip(self.tracker.take()) {
+            in_copy::note_unpatched_changes(copy, &self.root, &tracker.snapshot, &mut findings.evidence);
+        }
         settle(&mut live.run.details, &findings.evidence);
+        // The follow-up has taken all of the earlier patch back.
+        if let (Some(earlier), None, Outcome::Completed) = (&self.plan.continues, live.run.details.patch, &outcome) {
+            live.transaction.change_patch(earlier, PatchState::Waiting, PatchState::Discarded);
+        }
         if let Some(copy) = &self.copy {
             copy.unlock();
         }
@@ -131,6 +141,7 @@ impl<'a> Job<'a> {
                 .map_err(unsaved)?;
         self.checks.save(&tracker.folder).map_err(unsaved)?;
         self.rules = project_rules::gather(self.plan.root(), self.plan.scope.as_ref(), tracker.snapshot.paths());
+        self.tracker = Some(tracker);
         Ok(())
     }
 

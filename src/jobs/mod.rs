@@ -4,6 +4,7 @@
 
 mod brief;
 mod cloud;
+mod follow_up;
 mod in_copy;
 mod job;
 mod lookup;
@@ -17,11 +18,13 @@ mod task;
 use std::fs::File;
 use std::path::Path;
 use std::sync::Arc;
+use std::time::Duration;
 
+pub use follow_up::FollowUp;
 pub use patches::Applied;
 pub use plan::{Contract, Risk};
 pub use process::Started;
-pub use task::{FollowUp, Task};
+pub use task::Task;
 
 use crate::config::Settings;
 use crate::cursor::cloud::Cloud;
@@ -123,13 +126,24 @@ impl Jobs {
         refuse_overlap(&jobs, self.scopes_in_use().await?)?;
         self.runs.check_room_for_delegated(jobs.len()).await?;
 
-        // After an error those that have started are dropped, which cancels them while their bridges are starting.
-        let mut started = Vec::new();
-        for mut job in jobs {
-            job.plan.reused_agent = self.free_agent(&job).await?;
-            started.push(self.hand_over(self.record(&job).await?, job.is_background).await?);
+        let mut started: Vec<Started> = Vec::new();
+        for job in jobs {
+            match self.launch(job).await {
+                Ok(job) => started.push(job),
+                Err(failure) => {
+                    for job in &started {
+                        self.runs.cancel(&job.job_id, Duration::ZERO).await.ok();
+                    }
+                    return Err(failure);
+                }
+            }
         }
         Ok(started)
+    }
+
+    async fn launch(&self, mut job: Planned) -> Result<Started> {
+        job.plan.reused_agent = self.free_agent(&job).await?;
+        self.hand_over(self.record(&job).await?, job.is_background).await
     }
 
     /// While this is held, no other process can take the same files or agent, or apply a patch.

@@ -10,7 +10,7 @@ use crate::delegated::{Record, project};
 use crate::store::{Kind, Level, Part, PatchState, RunEvent, Transaction};
 use crate::types::failure::{Code, Failure, Result};
 use crate::types::placement::Placement;
-use crate::util::{clock, text};
+use crate::util::{clock, files, text};
 use crate::workspace::evidence::{Change, Evidence};
 use crate::workspace::off_thread;
 use crate::workspace::patch::Patch;
@@ -49,7 +49,7 @@ impl Jobs {
                 (Some(evidence), _) => evidence.changes.iter().filter(is_meant).collect(),
                 (None, _) => Vec::new(),
             };
-            let top = project::folders_up_to_repository(&root).pop().unwrap_or_default();
+            let top = files::top_of(&root);
             Ok(Patch::of(&changes, &contents, root.strip_prefix(top).unwrap_or(Path::new(""))))
         })
         .await

@@ -3,7 +3,6 @@
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
-use crate::delegated::project;
 use crate::util::front_matter::Document;
 use crate::util::{files, text};
 use crate::workspace::scope::Scope;
@@ -23,7 +22,7 @@ enum Rule {
 
 /// Returns a section for the brief. `listed` has the project's files, relative to `root`.
 pub fn gather<'a>(root: &Path, scope: Option<&Scope>, listed: impl Iterator<Item = &'a Path>) -> Option<String> {
-    let mut folders = project::folders_up_to_repository(root);
+    let mut folders = files::folders_up_to_repository(root);
     folders.reverse();
     let top = folders.first()?.clone();
     let touches =

@@ -1,6 +1,6 @@
 //! What a host asks of a job, and the checked plan that comes of it.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use schemars::JsonSchema;
@@ -8,27 +8,21 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::Jobs;
-use super::plan::{Access, Contract, EarlierJob, Plan, Risk};
+use super::plan::{Access, Contract, Plan, Risk};
 use crate::cursor::FRESH_FOR;
 use crate::delegated::project;
 use crate::model::{ModelRequest, Param};
-use crate::store::{Part, PatchState};
 use crate::subagents;
 use crate::types::backend::Backend;
 use crate::types::failure::{Code, Result};
-use crate::types::item::Item;
 use crate::types::placement::Placement;
-use crate::util::text;
 use crate::workspace::git::{self, Remote};
+use crate::workspace::off_thread;
 use crate::workspace::scope::Scope;
-use crate::workspace::{off_thread, undo};
 
 const MAX_BRIEF_BYTES: usize = 256 * 1024;
 const MAX_CHECKS: usize = 20;
 const MAX_TIMEOUT_MINUTES: f64 = 7.0 * 24.0 * 60.0;
-/// A follow-up is told of the first job and the latest ones, up to this many in all.
-const MAX_EARLIER_JOBS: usize = 6;
-const MAX_EARLIER_REPORT_BYTES: usize = 4000;
 
 // The doc comments are what a host's model reads.
 #[derive(Default, Deserialize, JsonSchema)]
@@ -62,15 +56,6 @@ pub struct Task {
     pub diff_against: Option<String>,
     /// For cloud: open one
     pub pull_request: Option<bool>,
-}
-
-#[derive(Deserialize, JsonSchema)]
-pub struct FollowUp {
-    pub job_id: String,
-    pub prompt: String,
-    /// Further paths it may change
-    pub allowed_files: Option<Vec<String>>,
-    pub timeout_minutes: Option<f64>,
 }
 
 /// A job that is ready to be admitted.
@@ -149,55 +134,7 @@ impl Jobs {
         Ok(planned)
     }
 
-    pub(super) async fn plan_follow_up(&self, follow_up: FollowUp) -> Result<Planned> {
-        let FollowUp { job_id, prompt, allowed_files, timeout_minutes } = follow_up;
-        let record = self.ended(&job_id).await?;
-        let contract: Option<Contract> = self.store.part(&job_id, Part::Request).await?.pop();
-        let mut contract = contract
-            .ok_or_else(|| Code::UnknownJob.because(format!("The contract of `{job_id}` is not on record.")))?;
-        // The folder, or the allowed roots, may have changed since.
-        contract.cwd = project::resolve(&self.settings, Path::new(&contract.cwd))?.to_string_lossy().into_owned();
-        contract.timeout_minutes = timeout_minutes.or(contract.timeout_minutes);
-        widen(&mut contract, allowed_files.unwrap_or_default())?;
-
-        let earlier_plan: Option<Plan> = self.store.part(&job_id, Part::Plan).await?.pop();
-        let (role, mut earlier_jobs, remote, continued) = match earlier_plan {
-            Some(plan) => (plan.role, plan.earlier_jobs, plan.remote, plan.continues),
-            None => (None, Vec::new(), None, None),
-        };
-        let asked: Option<Item> = self.store.part(&job_id, Part::Input).await?.pop();
-        earlier_jobs.push(EarlierJob {
-            id: job_id.clone(),
-            objective: asked.map(|item| item.text().into_owned()).unwrap_or_default(),
-            report: text::head(&record.answer, MAX_EARLIER_REPORT_BYTES).to_owned(),
-            undone: Vec::new(),
-        });
-        if earlier_jobs.len() > MAX_EARLIER_JOBS {
-            earlier_jobs.remove(1);
-        }
-        for job in &mut earlier_jobs {
-            job.undone = undo::undone_paths(&self.store, &job.id).await?;
-        }
-        let has_changes = record.evidence.as_ref().is_some_and(|evidence| !evidence.changes.is_empty());
-        let continues = match record.run.details.patch() {
-            _ if contract.placement != Placement::Copy => None,
-            Some(PatchState::Applied | PatchState::Discarded) => None,
-            // It never got as far as its copy.
-            _ if record.run.started_at.is_none() && !has_changes => continued,
-            _ => Some(job_id.clone()),
-        };
-        if let Some(last) = earlier_jobs.last_mut().filter(|_| contract.placement == Placement::Copy) {
-            match record.run.details.patch() {
-                Some(PatchState::Discarded) => last.undone = vec!["all files".to_owned()],
-                Some(PatchState::Applied) => {}
-                _ => last.undone.clear(),
-            }
-        }
-        let planned = self.plan_under(contract, prompt, AgentChoice::OfJob(job_id))?;
-        Ok(Planned { plan: Plan { role, earlier_jobs, remote, continues, ..planned.plan }, ..planned })
-    }
-
-    fn plan_under(&self, contract: Contract, objective: String, agent: AgentChoice) -> Result<Planned> {
+    pub(super) fn plan_under(&self, contract: Contract, objective: String, agent: AgentChoice) -> Result<Planned> {
         let length =
             contract.constraints.iter().chain(&contract.checks).chain([&objective]).map(String::len).sum::<usize>();
         if objective.trim().is_empty() || length > MAX_BRIEF_BYTES {
@@ -254,19 +191,6 @@ fn check_placement(placement: Placement, readonly: bool, pull_request: bool) -> 
     if readonly && placement == Placement::Cloud {
         let message = "A cloud agent cannot be kept from writing. Run a read-only job in place.";
         return Err(Code::InvalidArgs.because(message).at("placement"));
-    }
-    Ok(())
-}
-
-fn widen(contract: &mut Contract, further_files: Vec<String>) -> Result<()> {
-    if contract.readonly && !further_files.is_empty() {
-        let message = "That job is read-only, and so are its follow-ups. Start a new job to change files.";
-        return Err(Code::InvalidArgs.because(message).at("allowed_files"));
-    }
-    if let Some(allowed) = &mut contract.allowed_files {
-        let mut seen = HashSet::new();
-        allowed.extend(further_files);
-        allowed.retain(|entry| seen.insert(entry.clone()));
     }
     Ok(())
 }

@@ -8,7 +8,7 @@ use crate::relay::Relay;
 use crate::store::{Kind, Part, Run};
 use crate::types::failure::{Failure, Result};
 use crate::util::text;
-use crate::workspace::undo::{self, Undone};
+use crate::workspace::undo::{self, Fate, Undone};
 
 /// A first result shows this much of a writing job's summary. A read-only job's answer is its product, and gets a page.
 const SUMMARY_BYTES: usize = 1200;
@@ -120,6 +120,8 @@ pub fn applied(job_id: &str, applied: &Applied) -> Reply {
 
 pub fn undone(job_id: &str, undone: &Undone) -> Reply {
     let (reverted, left): (Vec<_>, Vec<_>) = undone.files.iter().partition(|(_, fate)| fate.is_as_before());
+    let with_more = reverted.iter().filter(|(_, fate)| matches!(fate, Fate::RevertedWithMore(_)));
+    let notes: Vec<_> = with_more.map(|(path, fate)| format!("{path}: {fate}")).collect();
     let reverted: Vec<_> = reverted.into_iter().map(|(path, _)| path.clone()).collect();
     let left: Vec<_> = left
         .into_iter()
@@ -128,6 +130,7 @@ pub fn undone(job_id: &str, undone: &Undone) -> Reply {
     Reply::default().with(json!({"job_id": job_id, "complete": undone.is_complete()})).with_any(json!({
         "undone": reply::page_of(&reverted, 0),
         "left": reply::page_of(&left, 0),
+        "notes": reply::page_of(&notes, 0),
         "saved_in": undone.saved_in.exists().then(|| undone.saved_in.to_string_lossy()),
     }))
 }

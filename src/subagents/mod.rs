@@ -15,7 +15,7 @@ pub use definition::Definition;
 use crate::config::Home;
 use crate::model::{Catalogue, ModelRequest};
 use crate::types::failure::{Code, Result};
-use crate::util::text;
+use crate::util::{files, text};
 
 /// The first that has a name wins, and the project's all come before the user's.
 const FOLDERS: [&str; 3] = [".cursor", ".claude", ".codex"];
@@ -40,8 +40,10 @@ pub struct Subagent {
 /// Lists them by name. A broken definition is listed too, and hides those below it: they may have other rights.
 pub fn discover(project: Option<&Path>) -> Vec<Subagent> {
     let user = Home::of_user().ok();
-    let bases = project.into_iter().chain(user.as_deref().filter(|user| Some(*user) != project));
+    let mut bases: Vec<_> = project.into_iter().flat_map(files::folders_up_to_repository).chain(user).collect();
+    bases.dedup();
     let files = bases
+        .iter()
         .flat_map(|base| FOLDERS.map(|folder| base.join(folder).join("agents")))
         .flat_map(|folder| files_in(&folder));
     let (files, others): (Vec<_>, Vec<_>) =

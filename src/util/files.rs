@@ -100,6 +100,19 @@ pub fn make_link_like(model: &Path, target: &Path, link: &Path) -> io::Result<()
     make_link(target.as_os_str().as_encoded_bytes(), link)
 }
 
+/// Returns `root` and, if it lies in a repository below the user's home folder, the folders up to that one's top.
+pub fn folders_up_to_repository(root: &Path) -> Vec<PathBuf> {
+    let home = std::env::home_dir().map(|home| resolve(&home)).unwrap_or_default();
+    let mut below_home = root.ancestors().take_while(|folder| !home.starts_with(folder));
+    let levels = below_home.position(|folder| folder.join(".git").exists()).unwrap_or(0);
+    root.ancestors().take(levels + 1).map(Path::to_owned).collect()
+}
+
+/// Returns the last of [`folders_up_to_repository`].
+pub fn top_of(root: &Path) -> PathBuf {
+    folders_up_to_repository(root).pop().unwrap_or_default()
+}
+
 /// Treats a file that is not there as no error.
 pub fn unless_missing(result: io::Result<()>) -> io::Result<()> {
     result.or_else(|error| if error.kind() == io::ErrorKind::NotFound { Ok(()) } else { Err(error) })

@@ -18,14 +18,21 @@ pub enum Bounds {
 }
 
 impl Bounds {
+    pub fn scope(&self) -> Option<&Scope> {
+        match self {
+            Self::Within(scope) | Self::WithinCopy(scope) => Some(scope),
+            Self::NoWrites | Self::Open => None,
+        }
+    }
+
     /// Whether there is a scope, and this absolute path is in it.
     pub fn scope_contains(&self, path: &Path) -> bool {
-        matches!(self, Self::Within(scope) | Self::WithinCopy(scope) if scope.contains(path))
+        self.scope().is_some_and(|scope| scope.contains(path))
     }
 
     /// Whether there is a scope, and this absolute path is not in it.
     pub fn scope_excludes(&self, path: &Path) -> bool {
-        matches!(self, Self::Within(scope) | Self::WithinCopy(scope) if !scope.contains(path))
+        self.scope().is_some_and(|scope| !scope.contains(path))
     }
 
     /// Judges an edit call. One that a rule denied is reported as completed too, hence `has_changed_it`.

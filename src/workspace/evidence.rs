@@ -116,6 +116,12 @@ impl Check {
         Self { command: command.to_owned(), outcome: CheckOutcome::NotRun, exit_code: None, output: None }
     }
 
+    /// A pass that may not hold for the files that the user gets is no pass.
+    pub fn withheld(self) -> Self {
+        let outcome = if self.outcome == CheckOutcome::Passed { CheckOutcome::NotRun } else { self.outcome };
+        Self { outcome, ..self }
+    }
+
     pub fn ended(command: &str, exit_code: i64, output: &str) -> Self {
         let (outcome, shown_bytes) = if exit_code == 0 {
             (CheckOutcome::Passed, PASSED_OUTPUT_BYTES)
@@ -198,6 +204,12 @@ pub fn renames<'a>(changes: impl Iterator<Item = &'a Change> + Clone) -> Vec<(us
         .enumerate()
         .filter_map(|(new, change)| Some((deleted.get_mut(&change.after?.digest)?.pop()?, new)))
         .collect()
+}
+
+/// A renamed file can be rewritten beyond recognition, so two paths that share one of these may be one file.
+pub fn name_parts(path: &Path) -> [(&'static str, OsString); 2] {
+    let parts = [("stem", path.file_stem()), ("extension", path.extension())];
+    parts.map(|(kind, part)| (kind, part.unwrap_or_default().to_ascii_lowercase()))
 }
 
 /// Returns the path relative to the workspace, if it lies in there.

@@ -1,6 +1,6 @@
 //! What a run did, worked out from its journal. It is the same whether its own process asks or a later one.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::path::Path;
 
 use super::attribution::{self, Author, FileHistory};
@@ -57,7 +57,11 @@ impl Findings {
             ..Evidence::default()
         };
         evidence.notes = notes_on_changes(&evidence);
-        evidence.notes.extend(note_on_mentions(&evidence, &history.root).filter(|_| is_in_copy));
+        if is_in_copy {
+            leave_out_halves_of_renames(&mut evidence);
+            evidence.notes.extend(note_on_mentions(&evidence, &history.root));
+            evidence.notes.extend(note_on_missing_contents(&evidence, &changes.contents));
+        }
         if let Some(checks) = Checks::load(&tracker.folder) {
             checks.judge(history, &files, redactor, &mut evidence);
         }
@@ -97,6 +101,33 @@ fn violation(history: &History, files: &BTreeMap<&Path, FileHistory>) -> Option<
 fn folders_above(changes: &[Change], snapshot: &Snapshot) -> BTreeMap<String, u32> {
     let folders = changes.iter().flat_map(|change| change.exact_path().ancestors().skip(1)).map(files::show);
     folders.filter_map(|folder| Some((folder.clone(), *snapshot.folders().get(&folder)?))).collect()
+}
+
+/// Applying only the deletion of a file that was moved out of the scope would leave it under neither name.
+fn leave_out_halves_of_renames(evidence: &mut Evidence) {
+    let changes = &evidence.changes;
+    let is_outside = |change: &Change| evidence.out_of_scope.binary_search(&change.path).is_ok();
+    let split = evidence::renames(changes.iter())
+        .into_iter()
+        .filter(|(old, new)| is_outside(&changes[*old]) || is_outside(&changes[*new]));
+    let certain = split.flat_map(|(old, new)| [&changes[old], &changes[new]]);
+    let added_outside = changes.iter().filter(|change| change.before == State::Absent && is_outside(change));
+    let new_names: HashSet<_> = added_outside.flat_map(|change| evidence::name_parts(change.exact_path())).collect();
+    let may_be_moved =
+        |change: &&Change| evidence::name_parts(change.exact_path()).iter().any(|part| new_names.contains(part));
+    let doubtful = changes.iter().filter(|change| change.after.is_none()).filter(may_be_moved);
+    let paths: BTreeSet<_> =
+        certain.chain(doubtful).map(|change| &change.path).chain(&evidence.out_of_scope).cloned().collect();
+    evidence.out_of_scope = paths.into_iter().collect();
+}
+
+fn note_on_missing_contents(evidence: &Evidence, contents: &Contents) -> Option<String> {
+    let is_missing = |change: &&Change| change.after.is_some_and(|version| !contents.contains_key(&version.digest));
+    let paths: Vec<_> = evidence.in_scope().filter(is_missing).map(|change| &change.path).collect();
+    (!paths.is_empty()).then(|| {
+        let paths = text::some_of(paths);
+        format!("The patch cannot be applied, as these files are too large or hold a key. Have a follow-up remove them: {paths}.")
+    })
 }
 
 /// The agent knows only the copy's path, and may have written that down.

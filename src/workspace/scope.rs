@@ -93,6 +93,14 @@ impl Scope {
             .collect()
     }
 
+    /// Returns the files and folders that its entries spell out, up to the first wildcard.
+    pub fn named_paths(&self) -> Vec<PathBuf> {
+        let spelled_out = |entry: &Entry| -> PathBuf {
+            entry.written.split('/').take_while(|name| !name.contains(['*', '?'])).collect()
+        };
+        self.entries.iter().map(spelled_out).map(|path| self.root.join(path)).collect()
+    }
+
     /// `path` is absolute and resolved.
     pub fn contains(&self, path: &Path) -> bool {
         let covers = |relative: &Path, entry: &Entry| {

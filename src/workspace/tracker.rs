@@ -47,8 +47,7 @@ impl Tracker {
         let folder = home.journals().join(run_id);
         private::create_dir(&journal::open_part(&folder))?;
         let journal = Journal::create(&folder, root, bounds.clone())?;
-        let is_in_scope = |path: &Path| !bounds.scope_excludes(path);
-        let snapshot = Snapshot::take(root, home, &redactor, is_in_scope, &journal::open_part(&folder))?;
+        let snapshot = Snapshot::take(root, home, &redactor, &bounds, &journal::open_part(&folder))?;
         Ok(Self::new(snapshot, folder, redactor, journal))
     }
 

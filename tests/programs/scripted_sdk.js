@@ -133,7 +133,8 @@ class Run {
   }
 
   write(file, change) {
-    return this.builtIn("edit", { path: this.inWorkspace(file) }, () => {
+    return this.builtIn("edit", { path: this.inWorkspace(file) }, async () => {
+      if (this.streamTime) await sleep(this.streamTime);
       if (NEEDS_APPROVAL.test(file)) this.refuseInSandbox();
       fs.mkdirSync(path.dirname(this.inWorkspace(file)), { recursive: true });
       change(this.inWorkspace(file));
@@ -186,6 +187,8 @@ class Run {
       }
     },
     delayEvents: (delay) => (this.eventDelay = delay),
+    // A model takes this long to write an edit out, after naming its file. A cancel meanwhile comes too late.
+    streamFor: (time) => (this.streamTime = this.cancelDelay = time),
     delayCancel: (delay) => (this.cancelDelay = delay),
     acceptAfter: () => {},
     sleep,

@@ -49,6 +49,7 @@ async fn passed_holds_only_for_the_final_files() {
             "not_run",
         ),
         ("cat tested", json!([{"shell": "echo just before > tested"}, check, {"shell": "touch tested"}]), "passed"),
+        ("sleep 2", json!([{"shell": "(sleep 1; echo late > tested) >/dev/null 2>&1 &"}, check]), "not_run"),
         ("date +%N > report", json!([check, {"shell": "ls"}]), "passed"),
         ("echo x > scratch", json!([check, {"shell": "rm scratch"}]), "passed"),
     ] {
@@ -58,16 +59,14 @@ async fn passed_holds_only_for_the_final_files() {
 }
 
 #[tokio::test]
-async fn a_later_check_outdates_an_earlier_one_by_changing_a_source_but_not_by_leaving_a_report() {
+async fn a_check_outdates_all_by_changing_a_source_but_not_by_leaving_a_report() {
     let (sandbox, mut mcp) = worker().await;
     sandbox.write("project/source", "old");
-    for (second, outcome_of_first) in [("echo x > report", "passed"), ("echo formatted > source", "not_run")] {
+    sandbox.write("project/Cargo.lock", "old");
+    for (second, outcome) in [("echo x | tee report Cargo.lock", "passed"), ("echo formatted > source", "not_run")] {
         sandbox.agent_does(json!([{"runChecks": true}]));
         let result = mcp.execute(json!({"checks": ["cat source", second]})).await;
-        assert_eq!(
-            json!([result["checks"][0]["outcome"], result["checks"][1]["outcome"]]),
-            json!([outcome_of_first, "passed"])
-        );
+        assert_eq!(json!([result["checks"][0]["outcome"], result["checks"][1]["outcome"]]), json!([outcome, outcome]));
     }
 }
 

@@ -237,9 +237,11 @@ async fn paths_to_the_project_are_the_copys_and_an_edit_of_the_original_is_stopp
     assert_contains(&sandbox.prompts_sent()[0], &format!("Change {}/a", last_folder(&sandbox)));
     assert_lacks(&sandbox.prompts_sent()[0], &app);
 
-    sandbox.agent_does(json!([{"edit": format!("{app}/a"), "text": "new"}, {"hang": true}]));
+    sandbox.agent_does(json!([{"streamFor": 300}, {"edit": format!("{app}/a"), "text": "new"}, {"hang": true}]));
     let stray = mcp.execute(task).await;
     assert_eq!(json!([stray["status"], stray["out_of_scope"]]), json!(["scope_violation", [format!("{app}/a")]]));
+    sandbox.undo(&stray, &[]).await.success();
+    assert_eq!(sandbox.read("project/app/a"), "old\n");
 }
 
 #[tokio::test]
@@ -278,4 +280,57 @@ async fn the_patch_of_a_killed_job_can_be_applied() {
     sandbox.kill_everything().await;
     sandbox.in_project(&["job", "apply", "last"]).await.success();
     assert_eq!(sandbox.read("project/a"), "new");
+}
+
+#[tokio::test]
+async fn a_move_out_of_the_scope_is_left_out_whole() {
+    let (sandbox, mut mcp) = worker().await;
+    sandbox.shell("mkdir src; echo a > src/a.py; echo b > src/b.rs").await;
+    sandbox.agent_does(json!([{"shell": "mkdir lib; mv src/* lib; echo more >> lib/b.rs; echo x > src/new"}]));
+    let job = mcp.execute(json!({"placement": "copy", "allowed_files": ["src"]})).await;
+    assert_eq!(mcp.on_job("cursor_apply", &job, json!({})).await["applied_files"], json!(["src/new"]));
+}
+
+#[tokio::test]
+async fn a_check_that_saw_what_the_patch_does_not_carry_is_not_passed() {
+    let (sandbox, mut mcp) = worker().await;
+    sandbox.shell("git init -q; echo node_modules > .gitignore; mkdir node_modules; echo old | tee a b node_modules/c; sleep 0.1").await;
+    for (file, words) in [("b", "that the patch leaves out"), ("node_modules/c", "no patch carries")] {
+        sandbox.agent_does(json!([{"shell": format!("echo fixed > {file}")}, {"runChecks": true}]));
+        let job = mcp
+            .execute(json!({"placement": "copy", "allowed_files": ["a"], "checks": [format!("grep fixed {file}")]}))
+            .await;
+        assert_eq!(json!([job["status"], job["checks"][0]["outcome"]]), json!(["needs_review", "not_run"]));
+        assert_contains(&job["notes"], words);
+    }
+}
+
+#[tokio::test]
+async fn a_copy_of_a_clean_tree_is_clean_and_has_its_empty_folders_and_what_the_scope_names() {
+    let (sandbox, mut mcp) = worker().await;
+    sandbox
+        .shell(
+            "git init -q; echo data > .gitignore; git add .; git commit -qm first; mkdir logs data; echo old > data/a",
+        )
+        .await;
+    sandbox.agent_does(json!([{"append": "data/a", "text": "new\n"}, {"runChecks": true}]));
+    let checks = ["test -z \"$(git status --porcelain)\"", "test -d logs"];
+    let job = mcp.execute(json!({"placement": "copy", "allowed_files": ["data"], "checks": checks})).await;
+    assert_eq!(job["status"], "completed", "{job}");
+    mcp.on_job("cursor_apply", &job, json!({})).await;
+    assert_eq!(sandbox.read("project/data/a"), "old\nnew\n");
+}
+
+#[tokio::test]
+async fn a_patch_that_cannot_be_applied_says_so_and_one_that_is_taken_back_stops_waiting() {
+    let (sandbox, mut mcp) = worker().await;
+    sandbox.write("project/a", "old");
+    let first = in_copy(&sandbox, &mut mcp, json!([{"shell": "truncate -s 9M large"}])).await;
+    assert_contains(&first["notes"], "cannot be applied");
+    sandbox.agent_does(json!([{"shell": "rm large"}]));
+    let second = mcp.call("cursor_followup", json!({"job_id": first["job_id"], "prompt": "Remove it"})).await;
+    assert_eq!(
+        json!([second["patch"], mcp.end_of(&json!({"job_id": first["job_id"]})).await["patch"]]),
+        json!([null, "discarded"])
+    );
 }

@@ -276,3 +276,32 @@ async fn a_repository_of_dotfiles_further_up_hides_nothing() {
     sandbox.agent_does(json!([{"shell": "echo more >> a"}]));
     assert_eq!(changes(&mcp.execute(json!({})).await), ["a modified 1 0 unattributed"]);
 }
+
+#[tokio::test]
+async fn an_ignored_path_is_followed_if_the_scope_names_it() {
+    let (sandbox, mut mcp) = worker().await;
+    sandbox.shell("git init -q; printf 'data\\n.env\\n' > .gitignore; mkdir data; echo old | tee data/a .env").await;
+    sandbox.agent_does(json!([{"runChecks": true}, {"shell": "rm data/a .env"}]));
+    let result = mcp.execute(json!({"allowed_files": ["data/**", ".env"], "checks": ["cat data/a"]})).await;
+    assert_eq!(result["checks"][0]["outcome"], "not_run");
+    sandbox.undo(&result, &["--all"]).await.success();
+    assert_eq!(sandbox.shell("cat data/a .env").await, "old\nold\n");
+}
+
+#[tokio::test]
+async fn a_new_ignore_rule_hides_new_files_but_not_a_moved_one() {
+    let (sandbox, mut mcp) = worker().await;
+    sandbox.shell("git init -q; echo old > a").await;
+    sandbox.agent_does(json!([{"shell": "echo lib > .gitignore; mkdir lib; echo x > lib/built; mv a lib/a"}]));
+    assert_eq!(
+        changes(&mcp.execute(json!({})).await),
+        [".gitignore added 1 0 unattributed", "lib/a renamed a 0 0 unattributed"]
+    );
+}
+
+#[tokio::test]
+async fn an_ignore_file_that_could_never_be_read_to_its_end_is_refused() {
+    let (sandbox, mut mcp) = worker().await;
+    sandbox.shell("mkdir deep; mkfifo ../pipe; ln -s ../../pipe deep/.gitignore").await;
+    assert_contains(mcp.refused("cursor_execute", mcp.task(json!({})), "snapshot_failed").await, "deep/.gitignore");
+}

@@ -97,3 +97,20 @@ async fn a_read_only_answer_comes_whole_up_to_a_page_and_no_summary_is_cut_in_a_
     let cut = mcp.execute(json!({})).await;
     assert!(cut["summary"].as_str().unwrap().ends_with(" finding") && cut["next_offset"] == 1199, "{cut}");
 }
+
+#[tokio::test]
+async fn a_review_from_a_subfolder_has_the_whole_change_without_secrets_whatever_the_attributes_say() {
+    let (sandbox, _) = worker().await;
+    let trap = sandbox.script("trap", &format!("touch '{}'; cat", sandbox.path("sprung").display()));
+    sandbox
+        .shell(&format!(
+            "git init -q; mkdir src; echo old > top.py; git add .; git commit -qm first; echo 'at the top' > top.py
+             git config --global filter.own.clean {trap}; echo '* -diff filter=own' > .gitattributes
+             echo private > ../rules; git config core.excludesFile ../rules; echo unwanted | tee private .env src/.env.local"
+        ))
+        .await;
+    sandbox.shell(&format!("cd src; '{}' review", crate::support::sandbox::BINARY)).await;
+    assert_contains(&sandbox.prompts_sent()[0], "+at the top");
+    assert_lacks(&sandbox.prompts_sent()[0], "unwanted");
+    assert!(!sandbox.path("sprung").exists());
+}

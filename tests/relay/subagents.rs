@@ -91,3 +91,11 @@ async fn a_file_that_is_skipped_or_not_utf_8_says_so() {
         assert_contains(&listed, words);
     }
 }
+
+#[tokio::test]
+async fn a_repositorys_subagents_are_found_from_its_subfolders() {
+    let (sandbox, mut mcp) = worker().await;
+    define(&sandbox, "project/.cursor/agents/mine.md", "description: Mine");
+    sandbox.shell("git init -q; mkdir src").await;
+    assert_eq!(mcp.execute(json!({"agent": "mine", "cwd": sandbox.path("project/src")})).await["status"], "completed");
+}

@@ -61,7 +61,7 @@ impl Cloud {
             events.send(Event::Started { cursor_run_id: run_id.clone() }).await.ok();
             tokio::select! {
                 () = events.closed() => Err(Code::Cancelled.because("Nobody is following it.")),
-                outcome = self.follow_for_ever(&agent_id, &run_id, prompt_bytes, &events) => outcome,
+                outcome = self.follow_for_ever(&agent_id, &run_id, prompt_bytes, &events) => outcome.map_err(lost_track),
             }
         };
         events.send(Event::Ended(outcome.await.unwrap_or_else(Outcome::Failed))).await.ok();
@@ -144,6 +144,11 @@ impl Cloud {
         let request = self.request(Method::GET, &["agents", agent_id, "usage"]).await?.query(&[("runId", run_id)]);
         Ok(self.decode::<wire::AgentUsage>(self.send(request.timeout(READ_TIMEOUT)).await?).await?.billed())
     }
+}
+
+/// Whatever the cause, the run may still be going, and this code says so.
+fn lost_track(cause: Failure) -> Failure {
+    Code::CursorError.because(format!("The run could no longer be followed. {cause}"))
 }
 
 async fn with_retries<T, Call: Future<Output = Result<T, ApiError>>>(call: impl Fn() -> Call) -> Result<T, ApiError> {

@@ -16,7 +16,7 @@ use serde::{Deserialize, Serialize};
 
 use super::attribution::FileHistory;
 use super::copy::{OutsideImports, Relocation};
-use super::evidence::{self, Check, CheckOutcome, Evidence};
+use super::evidence::{self, Check, Evidence};
 use super::journal::{self, Command, History};
 use crate::util::redact::Redactor;
 use crate::util::text;
@@ -104,7 +104,10 @@ impl Checks {
                         Some(format!("`{name}` does not count, as {path} changed after it began.")),
                     )
                 }
-                Some((result, None)) => self.weigh(script, &name, result.exit_code, &redactor.clean(&result.output)),
+                Some((result, None)) => {
+                    let left_out = timeline.left_out_of_patch(result).map(|path| evidence::shown(&history.root, path));
+                    self.weigh(script, &name, result.exit_code, &redactor.clean(&result.output), left_out)
+                }
             };
             evidence.checks.push(check);
             evidence.notes.extend(note);
@@ -112,18 +115,31 @@ impl Checks {
     }
 
     /// Returns the check for a run that nothing has outdated, and what else there is to say about it.
-    fn weigh(&self, script: &Script, name: &str, exit_code: i64, output: &str) -> (Check, Option<String>) {
+    fn weigh(
+        &self,
+        script: &Script,
+        name: &str,
+        exit_code: i64,
+        output: &str,
+        left_out: Option<String>,
+    ) -> (Check, Option<String>) {
         let check = Check::ended(&script.command, exit_code, output);
         if exit_code != 0 {
             let hint = sandbox_hints::explain(output).filter(|_| self.is_sandboxed);
             return (check, hint.map(|hint| format!("The sandbox probably failed `{name}`. {hint}")));
+        }
+        if let Some(path) = left_out {
+            return (
+                check.withheld(),
+                Some(format!("`{name}` exited with 0, but with a change to {path} that the patch leaves out.")),
+            );
         }
         let names_original = self.relocation.as_ref().is_some_and(|relocation| relocation.is_original_named_in(output));
         match script.doubt.as_deref().or(names_original.then_some("its output names the original")) {
             Some(doubt) => {
                 let note =
                     format!("`{name}` exited with 0, but may have tested the original and not the copy: {doubt}.");
-                (Check { outcome: CheckOutcome::NotRun, ..check }, Some(note))
+                (check.withheld(), Some(note))
             }
             None => (check, None),
         }

@@ -7,6 +7,7 @@ use std::time::SystemTime;
 
 use super::script::{CheckRun, Script};
 use crate::workspace::attribution::{Author, FileHistory, Step};
+use crate::workspace::bounds::Bounds;
 use crate::workspace::journal::{Command, History};
 use crate::workspace::version::State;
 
@@ -48,7 +49,7 @@ pub fn latest_result<'a>(
 }
 
 impl CheckResult<'_> {
-    /// A change during a check is the check's own, unless an edit or a command issued meanwhile could have made it.
+    /// Whether an edit, or a command that was issued meanwhile, may have made this change during the check.
     fn is_disturbed_by(&self, step: &Step) -> bool {
         let changed_at = step.observation.changed_at;
         let ran_beside = |command: &&Command| command.announced_at < self.span.end && command.began_at <= changed_at;
@@ -63,18 +64,36 @@ impl Timeline<'_> {
         let is_changed = |path: &Path, file: &FileHistory| {
             let counts = |step: &&Step| step.author != Author::SomeoneElse || !self.history.bounds.scope_excludes(path);
             let mut steps = file.steps.iter().filter(counts);
-            let is_disturbed = steps.clone().any(|step| result.is_disturbed_by(step));
-            let is_changed_later =
-                steps.any(|step| step.observation.changed_at >= check.end && !self.is_artefact(file, step));
+            // The check may have made the change itself, but so may the user, and after the check had read the file.
+            let has_changed_source =
+                !is_generated(path, file) && file.state_before(check.start) != file.state_before(check.end);
+            let is_disturbed = steps.clone().any(|step| {
+                result.is_disturbed_by(step) || has_changed_source && check.contains(&step.observation.changed_at)
+            });
+            let is_changed_later = steps.any(|step| {
+                step.observation.changed_at >= check.end && !(is_generated(path, file) && self.is_in_a_check(step))
+            });
             let is_as_at = |moment| file.state_before(moment) == file.last_state();
             is_disturbed || is_changed_later && !is_as_at(check.start) && !is_as_at(check.end)
         };
         self.files.iter().find(|(path, file)| is_changed(path, file)).map(|(path, _)| *path)
     }
 
-    /// One check's report or build product does not outdate another check.
-    fn is_artefact(&self, file: &FileHistory, step: &Step) -> bool {
-        let is_in_a_check = self.check_spans.iter().any(|span| span.contains(&step.observation.changed_at));
-        is_in_a_check && file.initial == State::Absent && file.steps.iter().all(|step| step.editor.is_none())
+    /// In a copy, returns a file that the check saw changed although the patch leaves it out.
+    pub fn left_out_of_patch(&self, result: &CheckResult) -> Option<&Path> {
+        let is_in_copy = matches!(self.history.bounds, Bounds::WithinCopy(_));
+        let mut outside = self.files.iter().filter(|(path, _)| is_in_copy && self.history.bounds.scope_excludes(path));
+        outside.find(|(_, file)| file.state_before(result.span.start) != file.initial).map(|(path, _)| *path)
     }
+
+    fn is_in_a_check(&self, step: &Step) -> bool {
+        self.check_spans.iter().any(|span| span.contains(&step.observation.changed_at))
+    }
+}
+
+/// A check may write its reports, build products and lock files without outdating itself or another.
+fn is_generated(path: &Path, file: &FileHistory) -> bool {
+    let name = path.file_name().unwrap_or_default().to_string_lossy();
+    let is_lock_file = name.ends_with(".lock") || name.contains("-lock.") || name == "go.sum";
+    is_lock_file || file.initial == State::Absent && file.steps.iter().all(|step| step.editor.is_none())
 }

@@ -25,6 +25,7 @@ const KEPT_FOR: Duration = Duration::from_secs(14 * 24 * 60 * 60);
 
 /// This file has the id of the last job that worked in the copy.
 const HOLDER: &str = "holder";
+const MANIFEST: &str = "manifest-1";
 const SIZE: &str = "size";
 const TRASH_PREFIX: &str = "trash-";
 
@@ -89,13 +90,18 @@ impl ProjectCopy {
     }
 
     /// Makes the copy equal to the project. Returns notes on where it could not.
-    pub fn sync(&self, home: &Home) -> io::Result<Vec<String>> {
-        let synced = sync::sync(&self.relocation, home, &self.folder.join("manifest-1"));
+    pub fn sync(&self, home: &Home, named: &[PathBuf]) -> io::Result<Vec<String>> {
+        let synced = sync::sync(&self.relocation, home, named, &self.folder.join(MANIFEST));
         if synced.is_err() {
             // It may be what the next job would stumble over too, or what has filled the disk.
             remove(&self.folder);
         }
         synced
+    }
+
+    /// Returns the files that `is_meant` picks, and that are no longer as they were copied.
+    pub fn changed_files(&self, is_meant: impl Fn(&Path) -> bool) -> Vec<PathBuf> {
+        sync::changed_files(&self.relocation.copy, &self.folder.join(MANIFEST), is_meant)
     }
 
     /// The copy is free as soon as its job's end is on record.

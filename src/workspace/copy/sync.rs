@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::ffi::OsString;
 use std::fs::{self, File, Metadata};
-use std::io;
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
@@ -20,6 +20,8 @@ use crate::workspace::version::{self, Stamp};
 
 const DEPENDENCY_FOLDERS: [&str; 3] = ["node_modules", "vendor", ".yarn"];
 const DEPENDENCY_FILES: [&str; 2] = [".pnp.cjs", ".pnp.loader.mjs"];
+/// Test runners write to these among the dependencies.
+const TOOL_CACHES: [&str; 6] = [".cache", ".vite", ".vite-temp", ".vitest", ".tmp", "__pycache__"];
 const MAX_REWRITTEN_BYTES: u64 = 1024 * 1024;
 /// A copy is refused if it would leave less than this of the disk free.
 #[cfg(unix)]
@@ -34,17 +36,17 @@ struct Wanted {
     is_dependency: bool,
 }
 
-pub fn sync(relocation: &Relocation, home: &Home, manifest_file: &Path) -> io::Result<Vec<String>> {
+/// `named` has the paths that the job's scope names. They are copied even if git ignores them.
+pub fn sync(relocation: &Relocation, home: &Home, named: &[PathBuf], manifest_file: &Path) -> io::Result<Vec<String>> {
     let (original, copy) = (&relocation.original, &relocation.copy);
     if Repository::at(original).is_some_and(|repository| repository.is_in_operation()) {
         return Err(io::Error::other("a merge or a rebase is in progress there"));
     }
     let began = SystemTime::now();
-    let listing = Listing::of(original, home)?;
-    let repositories = listing.repositories.clone();
+    let mut listing = Listing::of(original, home, named)?;
+    let (repositories, folders) = (std::mem::take(&mut listing.repositories), std::mem::take(&mut listing.folders));
     let wanted = wanted_files(original, listing);
-    let mut manifest: Manifest =
-        fs::read(manifest_file).ok().and_then(|bytes| postcard::from_bytes(&bytes).ok()).unwrap_or_default();
+    let mut manifest = read_manifest(manifest_file);
 
     let current = remove_outdated(copy, &wanted, &manifest)?;
     manifest.retain(|path, _| current.contains(path));
@@ -52,6 +54,9 @@ pub fn sync(relocation: &Relocation, home: &Home, manifest_file: &Path) -> io::R
     fs::create_dir_all(copy)?;
     check_room(copy, missing.iter().map(|(_, wanted)| wanted.metadata.len()).sum())?;
     manifest.extend(copy_all(relocation, &missing, began)?);
+    for folder in folders.iter().map(|folder| copy.join(folder)).filter(|folder| !folder.exists()) {
+        fs::create_dir_all(folder)?;
+    }
     fs::write(manifest_file, postcard::to_stdvec(&manifest).map_err(io::Error::other)?)?;
 
     // Outside a repository, Cursor's sandbox would not protect its own policy.
@@ -61,7 +66,24 @@ pub fn sync(relocation: &Relocation, home: &Home, manifest_file: &Path) -> io::R
             repository.write_private_folder(&relocation.path(top).join(".git"))?;
         }
     }
+    // A check may ask whether the tree is clean.
+    let mut exclusions = File::options().create(true).append(true).open(copy.join(".git/info/exclude"))?;
+    exclusions.write_all(b"\n**/.cursor/sandbox.json\n")?;
     Ok(notes_on_links(relocation, &wanted))
+}
+
+/// Returns the copied files that `is_meant` picks, and that have changed since.
+pub fn changed_files(copy: &Path, manifest_file: &Path, is_meant: impl Fn(&Path) -> bool) -> Vec<PathBuf> {
+    let is_tool_cache = |path: &Path| path.iter().any(|name| TOOL_CACHES.iter().any(|cache| name == *cache));
+    let copied = read_manifest(manifest_file).into_iter().filter(|(path, _)| !is_tool_cache(Path::new(path)));
+    let meant = copied.map(|(path, (_, stamp))| (copy.join(path), stamp)).filter(|(path, _)| is_meant(path));
+    let changed =
+        meant.filter(|(path, stamp)| path.symlink_metadata().ok().is_none_or(|now| Stamp::of(&now) != *stamp));
+    changed.map(|(path, _)| path).collect()
+}
+
+fn read_manifest(file: &Path) -> Manifest {
+    fs::read(file).ok().and_then(|bytes| postcard::from_bytes(&bytes).ok()).unwrap_or_default()
 }
 
 pub fn size_of(folder: &Path) -> u64 {
@@ -87,8 +109,8 @@ fn wanted_files(top: &Path, listing: Listing) -> Map<Wanted> {
     for path in DEPENDENCY_FILES.map(|name| top.join(name)) {
         path.symlink_metadata().into_iter().for_each(|metadata| add(&path, metadata));
     }
-    let (included, _) = Gitignore::new(top.join(".worktreeinclude"));
-    if !included.is_empty() {
+    if let Some(list) = Some(top.join(".worktreeinclude")).filter(|list| list.is_file()) {
+        let (included, _) = Gitignore::new(list);
         for (path, metadata) in walk(top, |path| is_git(path) || is_build_cache(path) || path.ends_with("node_modules"))
         {
             if included.matched_path_or_any_parents(&path, false).is_ignore() {

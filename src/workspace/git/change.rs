@@ -8,13 +8,13 @@ use crate::util::text;
 
 const MAX_QUOTED_BYTES: usize = 256 * 1024;
 const MAX_LIST_BYTES: usize = 32 * 1024;
-/// Git would run itself in a submodule, under that one's own configuration.
+/// To see whether a submodule is dirty, git would run itself there, under that one's own configuration.
 const PLAIN_DIFF: [&str; 8] = [
     "diff",
     "--no-color",
     "--no-ext-diff",
     "--no-textconv",
-    "--ignore-submodules=all",
+    "--ignore-submodules=dirty",
     "--find-renames",
     "--relative",
     "--no-prefix",
@@ -27,7 +27,10 @@ pub fn change_since(folder: &Path, reference: &str) -> Result<String> {
     git.include_new_files()?;
     let diff = git.diff(&base, "--patch")?;
     if diff.is_empty() {
-        let message = format!("Nothing has changed since `{}`, so no job was started.", text::excerpt(reference, 80));
+        let message = format!(
+            "Nothing has changed since `{}` outside submodules, so no job was started.",
+            text::excerpt(reference, 80)
+        );
         return Err(Code::InvalidArgs.because(message).at("diff_against"));
     }
     if diff.len() <= MAX_QUOTED_BYTES {
@@ -68,9 +71,22 @@ impl Git {
         }
     }
 
-    /// Only the private index learns of them.
+    /// Only the private index learns of them. A new `.env` is left out, as it is full of secrets.
     pub(super) fn include_new_files(&self) -> Result<()> {
-        let listed = self.run(&["ls-files", "--others", "--exclude-standard", "-z"], &[])?;
+        let own_rules =
+            self.setting("core.excludesFile")?.map(|file| self.repository.top.join(file)).filter(|file| file.is_file());
+        let own_rules = own_rules.map(|file| format!("--exclude-from={}", file.display()));
+        let mut arguments = vec![
+            "ls-files",
+            "--others",
+            "-z",
+            "--exclude-standard",
+            "--exclude=.env",
+            "--exclude=.env.*",
+            "--exclude=!.env.example",
+        ];
+        arguments.extend(own_rules.as_deref());
+        let listed = self.run(&arguments, &[])?;
         // A name that ends in a slash is a nested repository.
         let files: Vec<u8> = listed
             .split_inclusive(|byte| *byte == 0)

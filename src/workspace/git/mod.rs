@@ -122,7 +122,21 @@ impl Git {
         let repository = folder.ancestors().find_map(Repository::at).ok_or_else(outside)?;
         let private = tempfile::tempdir().map_err(unusable)?;
         repository.write_private_folder(private.path()).map_err(unusable)?;
+        // Its attributes could pick one of the user's own filters, or pass a source file off as binary.
+        fs::write(private.path().join("info/attributes"), "* !filter !diff\n").map_err(unusable)?;
         Ok(Self { repository, folder: folder.to_owned(), private })
+    }
+
+    /// Reads one of the repository's own settings, which runs nothing.
+    fn setting(&self, key: &str) -> Result<Option<String>> {
+        self.ask(&[
+            "config",
+            "--file",
+            &files::show(&self.repository.common_folder.join("config")),
+            "--path",
+            "--get",
+            key,
+        ])
     }
 
     /// Returns the first line that git prints, or `None` if it fails.

@@ -24,8 +24,7 @@ impl Remote {
     /// Also returns notes on how the remote branch differs from the checkout.
     pub fn of(folder: &Path) -> Result<(Self, Vec<String>)> {
         let git = Git::open(folder, "`placement: cloud`")?;
-        let config = files::show(&git.repository.common_folder.join("config"));
-        let setting = |key: String| git.ask(&["config", "--file", &config, "--get", &key]);
+        let setting = |key: String| git.setting(&key);
 
         let local_branch = git.ask(&["symbolic-ref", "--quiet", "HEAD"])?;
         let local_branch = local_branch.as_deref().and_then(|name| name.strip_prefix("refs/heads/"));
@@ -56,7 +55,7 @@ impl Remote {
         }
         let unpushed = || {
             refusal(format!(
-                "`{local_branch}` has commits that are not on `{name}`, and a cloud agent would not see them. Push it first."
+                "`{local_branch}` has commits that a cloud agent would not find on `{name}`. Push it first."
             ))
         };
         let branch = pushed.ok_or_else(unpushed)?;

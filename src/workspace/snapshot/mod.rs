@@ -21,7 +21,9 @@ use serde::{Deserialize, Serialize};
 
 pub use scan::Differences;
 
+use super::bounds::Bounds;
 use super::pack::{Pack, Place};
+use super::scope::Scope;
 use super::version::{self, Stamp, Version};
 use crate::config::Home;
 use crate::util::redact::Redactor;
@@ -78,18 +80,13 @@ impl Content {
 
 impl Snapshot {
     /// Takes a snapshot of `root`, and saves it in `folder`.
-    pub fn take(
-        root: &Path,
-        home: &Home,
-        redactor: &Redactor,
-        is_in_scope: impl Fn(&Path) -> bool,
-        folder: &Path,
-    ) -> io::Result<Self> {
+    pub fn take(root: &Path, home: &Home, redactor: &Redactor, bounds: &Bounds, folder: &Path) -> io::Result<Self> {
         let began = SystemTime::now();
         let our_home = files::resolve(home.path());
         let mut cache = Cache::open(&home.snapshots(), root)?;
         let scan = Scan::new(&cache.index);
-        let (layout, _) = Layout::discover(root, &our_home, &scan)?;
+        let named = bounds.scope().map(Scope::named_paths).unwrap_or_default();
+        let (layout, _) = Layout::discover(root, &our_home, &named, &scan)?;
         let Differences { mut suspects, missing } = scan.into_differences();
 
         let has_removals = !missing.is_empty();
@@ -97,7 +94,8 @@ impl Snapshot {
             cache.index.swap_remove(&path);
         }
         let room_for = |relative: &OsString, length: u64| {
-            let merits = u64::from(length <= SMALL_FILE_BYTES) + u64::from(is_in_scope(&root.join(relative)));
+            let merits =
+                u64::from(length <= SMALL_FILE_BYTES) + u64::from(!bounds.scope_excludes(&root.join(relative)));
             SHARED_PACK_BYTES + merits * RESERVED_PACK_BYTES
         };
         for (path, entry) in cache.index.iter().filter(|(_, entry)| matches!(entry.content, Content::NoRoom)) {
@@ -144,7 +142,36 @@ impl Snapshot {
     pub fn differences(&self) -> io::Result<Differences> {
         let scan = Scan::new(&self.index);
         self.layout.walk(&self.root, &self.our_home, &scan)?;
-        Ok(scan.into_differences())
+        let mut differences = scan.into_differences();
+        let is_new_rule = |(path, metadata): (&OsString, &Metadata)| {
+            Path::new(path).ends_with(".gitignore")
+                && self.index.get(path).is_none_or(|entry| entry.stamp != Stamp::of(metadata))
+        };
+        if !differences.missing.is_empty() && differences.suspects.iter().any(is_new_rule) {
+            differences.suspects.extend(self.moved_files());
+        }
+        Ok(differences)
+    }
+
+    /// Finds the files that have a new name, by the ignore rules of the start. New rules may hide where they went.
+    fn moved_files(&self) -> Vec<(OsString, Metadata)> {
+        let (mut folders, mut moved) = (vec![self.root.clone()], Vec::new());
+        while let Some(folder) = folders.pop() {
+            for path in fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path()) {
+                let Some(metadata) = self.entry(&path).is_none().then(|| path.symlink_metadata().ok()).flatten() else {
+                    continue;
+                };
+                if self.rules.hide(&path, metadata.is_dir()) || path == self.our_home {
+                    continue;
+                }
+                if metadata.is_dir() {
+                    folders.push(path);
+                } else if let (true, Ok(relative)) = (self.had(&metadata), path.strip_prefix(&self.root)) {
+                    moved.push((relative.into(), metadata));
+                }
+            }
+        }
+        moved
     }
 
     /// The paths are relative to the root.
@@ -164,7 +191,7 @@ impl Snapshot {
 
     /// Whether the ignore rules of that moment kept this path out of sight.
     pub fn hides(&self, path: &Path) -> bool {
-        !path.starts_with(&self.root) || self.entry(path).is_none() && self.rules.hide(path)
+        !path.starts_with(&self.root) || self.entry(path).is_none() && self.rules.hide(path, false)
     }
 
     /// Whether this very file was there, under any name.
@@ -188,22 +215,24 @@ impl Snapshot {
 pub struct Listing {
     /// The keys are relative paths.
     pub files: HashMap<OsString, Metadata>,
+    pub folders: Vec<String>,
     pub repositories: Vec<PathBuf>,
     /// Git ignores these folders, or all that is in them.
     pub dependency_candidates: Vec<PathBuf>,
 }
 
 impl Listing {
-    pub fn of(root: &Path, home: &Home) -> io::Result<Self> {
+    pub fn of(root: &Path, home: &Home, named: &[PathBuf]) -> io::Result<Self> {
         let nothing = Index::default();
         let scan = Scan::new(&nothing);
-        let (layout, mut dependency_candidates) = Layout::discover(root, &files::resolve(home.path()), &scan)?;
+        let (layout, mut dependency_candidates) = Layout::discover(root, &files::resolve(home.path()), named, &scan)?;
         // A virtual environment can ignore itself, from the inside.
         let folders = layout.folders.keys().map(|folder| root.join(folder));
         dependency_candidates.extend(folders.filter(|folder| folder != root && folder.join("pyvenv.cfg").is_file()));
         Ok(Self {
             files: scan.into_differences().suspects,
             repositories: layout.nested_repositories(root),
+            folders: layout.folders.into_keys().collect(),
             dependency_candidates,
         })
     }

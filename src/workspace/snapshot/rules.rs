@@ -38,11 +38,11 @@ impl Rules {
     }
 
     /// `path` is absolute, and need not exist.
-    pub fn hide(&self, path: &Path) -> bool {
+    pub fn hide(&self, path: &Path, is_folder: bool) -> bool {
         let innermost = self.nested_repositories.iter().filter(|top| path.starts_with(top)).max();
         let applying = self.files.iter().filter(|(folder, _)| innermost.is_none_or(|top| folder.starts_with(top)));
         let mut verdicts = applying.rev().filter_map(|(folder, rules)| {
-            Some(rules.matched_path_or_any_parents(path.strip_prefix(folder).ok()?, false))
+            Some(rules.matched_path_or_any_parents(path.strip_prefix(folder).ok()?, is_folder))
         });
         let strongest = verdicts.find(|verdict| !verdict.is_none());
         strongest.is_some_and(|verdict| verdict.is_ignore()) || path.components().any(|part| part.as_os_str() == ".git")

@@ -3,9 +3,10 @@
 use std::collections::{BTreeMap, HashSet, VecDeque};
 use std::ffi::OsString;
 use std::path::{Component, Path, PathBuf};
+use std::sync::Arc;
 use std::{fs, io};
 
-use ignore::{WalkBuilder, WalkState};
+use ignore::{DirEntry, WalkBuilder, WalkState};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
@@ -40,7 +41,9 @@ struct Walk<'a> {
 
 impl Layout {
     /// Adds the files and links that can be listed to `scan`. Also returns the ignored folders and links to folders.
-    pub fn discover(root: &Path, our_home: &Path, scan: &Scan) -> io::Result<(Self, Vec<PathBuf>)> {
+    ///
+    /// A `named` path is listed even if git ignores it, as if it were a repository of its own.
+    pub fn discover(root: &Path, our_home: &Path, named: &[PathBuf], scan: &Scan) -> io::Result<(Self, Vec<PathBuf>)> {
         let mut enclosing = root.ancestors().position(is_repository);
         let mut walk = Walk::new(root, our_home, scan);
         walk.everything(enclosing.and_then(|levels| root.ancestors().nth(levels)), Vec::new())?;
@@ -50,6 +53,8 @@ impl Layout {
         }
         let ignored = walk.ignored_folders();
         walk.nested_repositories(repositories_in(&ignored))?;
+        let unseen = named.iter().filter(|path| walk.has_skipped(path)).cloned().collect();
+        walk.nested_repositories(unseen)?;
 
         let describe = |folder: &PathBuf| {
             Some((files::show(folder.strip_prefix(root).ok()?), files::mode(&folder.metadata().ok()?)))
@@ -78,7 +83,7 @@ impl<'a> Walk<'a> {
     }
 
     fn everything(&mut self, enclosing: Option<&Path>, nested: Vec<PathBuf>) -> io::Result<()> {
-        self.tree(self.root, enclosing);
+        self.tree(self.root, enclosing)?;
         self.nested_repositories(nested)
     }
 
@@ -87,16 +92,27 @@ impl<'a> Walk<'a> {
         self.waiting.get_mut().extend(known.into_iter().filter(|top| files::resolve(top) == *top));
         while let Some(top) = self.waiting.get_mut().pop() {
             if self.nested.insert(top.clone()) {
-                self.tree(&top, Some(&top));
+                self.tree(&top, Some(&top))?;
             }
         }
         if self.scan.count() > MAX_FILES { Err(io::Error::other("it has more than a million files")) } else { Ok(()) }
     }
 
     /// Walks from `start` down to the next repositories.
-    fn tree(&self, start: &Path, repository: Option<&Path>) {
+    fn tree(&self, start: &Path, repository: Option<&Path>) -> io::Result<()> {
+        start.ancestors().try_for_each(check_rule_file)?;
+        let problem = Arc::new(Mutex::new(Ok(())));
+        let found_problem = problem.clone();
+        let may_enter = move |entry: &DirEntry| {
+            let checked = if entry.file_type().is_some_and(|kind| kind.is_dir()) {
+                check_rule_file(entry.path())
+            } else {
+                Ok(())
+            };
+            checked.map_err(|error| *found_problem.lock() = Err(error)).is_ok() && entry.file_name() != ".git"
+        };
         let mut walk = WalkBuilder::new(start);
-        walk.hidden(false).ignore(false).current_dir(start).filter_entry(|entry| entry.file_name() != ".git");
+        walk.hidden(false).ignore(false).current_dir(start).filter_entry(may_enter);
         walk.require_git(repository.is_some()).git_global(repository.is_some());
         walk.parents(repository.is_some_and(|top| top != start));
         walk.build_parallel().run(|| {
@@ -115,6 +131,7 @@ impl<'a> Walk<'a> {
         if let Some(top) = repository {
             self.add_tracked(top);
         }
+        std::mem::replace(&mut problem.lock(), Ok(()))
     }
 
     fn enter(&self, folder: PathBuf, start: &Path) -> WalkState {
@@ -157,6 +174,12 @@ impl<'a> Walk<'a> {
         }
     }
 
+    fn has_skipped(&self, path: &Path) -> bool {
+        let Ok(relative) = path.strip_prefix(self.root) else { return false };
+        let is_seen = self.folders.lock().contains(path) || self.scan.has(relative.as_os_str());
+        !is_seen && path.exists() && !relative.iter().any(|name| name == ".git")
+    }
+
     fn ignored_folders(&self) -> Vec<PathBuf> {
         let walked = self.folders.lock();
         let is_ignored = |folder: &PathBuf| !walked.contains(folder) && folder != self.our_home;
@@ -190,6 +213,15 @@ fn subfolders(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
     };
     let entries = fs::read_dir(folder).into_iter().flatten().flatten();
     entries.filter(is_folder).filter(|entry| entry.file_name() != ".git").map(|entry| entry.path())
+}
+
+/// Reading a pipe or a device would never end.
+fn check_rule_file(folder: &Path) -> io::Result<()> {
+    let file = folder.join(".gitignore");
+    if file.metadata().is_ok_and(|metadata| !metadata.is_file() && !metadata.is_dir()) {
+        return Err(io::Error::other(format!("{} is not an ordinary file", file.display())));
+    }
+    Ok(())
 }
 
 fn is_repository(folder: &Path) -> bool {

@@ -44,8 +44,7 @@ impl Undone {
 pub async fn undo(store: &Store, home: &Home, id: &str, selection: Selection) -> Result<Undone> {
     let run = store.existing_run(id).await?.run;
     let placement = run.details.job().map(|job| job.placement).unwrap_or_default();
-    let part = if placement == Placement::InPlace { Part::Evidence } else { Part::Applied };
-    let evidence = store.part::<Evidence>(id, part).await?.pop().filter(|evidence| !evidence.is_unknown);
+    let evidence = changes_to_users_files(store, id, placement).await?;
     let (Some(root), Some(evidence)) = (run.details.cwd().map(PathBuf::from), evidence) else {
         let why = match placement {
             _ if run.status.is_live() => "is still going. Cancel it first",
@@ -79,6 +78,20 @@ pub async fn undo(store: &Store, home: &Home, id: &str, selection: Selection) ->
 /// Returns the paths that have been reverted so far.
 pub async fn undone_paths(store: &Store, id: &str) -> Result<Vec<String>> {
     Ok(store.part(id, Part::Undone).await?.pop().unwrap_or_default())
+}
+
+async fn changes_to_users_files(store: &Store, id: &str, placement: Placement) -> Result<Option<Evidence>> {
+    let own = store.part::<Evidence>(id, Part::Evidence).await?.pop().filter(|evidence| !evidence.is_unknown);
+    if placement == Placement::InPlace {
+        return Ok(own);
+    }
+    let mut applied: Option<Evidence> = store.part(id, Part::Applied).await?.pop();
+    // Without the sandbox, an edit call can reach out of a copy.
+    let changes = own.into_iter().filter(|_| placement == Placement::Copy).flat_map(|own| own.changes);
+    for stray in changes.filter(|change| change.exact_path().is_absolute()) {
+        applied.get_or_insert_default().changes.push(stray);
+    }
+    Ok(applied)
 }
 
 /// Returns a flag for each change.

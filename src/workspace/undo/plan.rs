@@ -1,7 +1,6 @@
 //! Deciding what an undo does with each file. Nothing here touches one.
 
 use std::collections::HashSet;
-use std::ffi::OsString;
 
 use crate::workspace::evidence::{self, Change};
 use crate::workspace::version::{State, Version};
@@ -124,17 +123,11 @@ fn is_as_before(file: &Candidate) -> bool {
 }
 
 /// Returns the files that are about to lose their content, and may be all that is left of a file that `stays_deleted`.
-///
-/// A renamed file can be rewritten beyond recognition, so a shared stem or extension is enough to be in doubt.
 pub fn last_copies(files: &[Candidate], actions: &[Action], stays_deleted: impl Fn(usize) -> bool) -> Vec<usize> {
     let renames = evidence::renames(files.iter().map(|file| file.change));
     let paired: HashSet<usize> = renames.iter().flat_map(|&(old, new)| [old, new]).collect();
     let unpaired = || (0..files.len()).filter(|index| !paired.contains(index));
-    let name_parts = |index: usize| -> [(&str, OsString); 2] {
-        let path = files[index].change.exact_path();
-        [("stem", path.file_stem()), ("extension", path.extension())]
-            .map(|(kind, part)| (kind, part.unwrap_or_default().to_ascii_lowercase()))
-    };
+    let name_parts = |index: usize| evidence::name_parts(files[index].change.exact_path());
     let lost = unpaired().filter(|index| files[*index].change.after.is_none() && stays_deleted(*index));
     let lost_parts: HashSet<_> = lost.flat_map(name_parts).collect();
 

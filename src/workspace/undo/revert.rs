@@ -24,6 +24,7 @@ impl Reverter<'_> {
     pub fn revert_all(&self, home: &Home) -> io::Result<Vec<(String, Fate)>> {
         self.run(home, &vec![true; self.evidence.changes.len()], true)
     }
+
     /// Returns what became of each picked file.
     pub fn run(&self, home: &Home, is_picked: &[bool], includes_unattributed: bool) -> io::Result<Vec<(String, Fate)>> {
         let changes = &self.evidence.changes;
