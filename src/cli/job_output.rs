@@ -75,7 +75,8 @@ pub fn result(record: &Record, undone: &[String]) {
     let short_id = short_id(run);
     match run.details.patch() {
         Some(PatchState::Waiting) => say(format_args!(
-            "Your files are untouched. Next: cursor-relay job diff {short_id}, then job apply {short_id} or job discard {short_id}"
+            "Your files are untouched. Next: cursor-relay job diff {short_id}, \
+             then job apply {short_id} or job discard {short_id}"
         )),
         Some(state) => say(format_args!("Its patch was {state}.")),
         None => {}

@@ -74,7 +74,8 @@ pub async fn result(relay: &Relay, job_id: &str, paging: Paging) -> Result<Reply
             "pull_request_url": cloud.pull_request_url,
         }))
         .with(json!({
-            "out_of_scope": reply::page_of(evidence.map_or(&[], |evidence| &evidence.out_of_scope), paging.files_offset),
+            "out_of_scope":
+                reply::page_of(evidence.map_or(&[], |evidence| &evidence.out_of_scope), paging.files_offset),
             "checks": evidence.map_or(&[][..], |evidence| &evidence.checks),
             "model": run.variant().to_string(),
             "usage": usage,

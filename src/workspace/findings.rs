@@ -126,7 +126,10 @@ fn note_on_missing_contents(evidence: &Evidence, contents: &Contents) -> Option<
     let paths: Vec<_> = evidence.in_scope().filter(is_missing).map(|change| &change.path).collect();
     (!paths.is_empty()).then(|| {
         let paths = text::some_of(paths);
-        format!("The patch cannot be applied, as these files are too large or hold a key. Have a follow-up remove them: {paths}.")
+        format!(
+            "The patch cannot be applied, as these files are too large or hold a key. \
+             Have a follow-up remove them: {paths}."
+        )
     })
 }
 

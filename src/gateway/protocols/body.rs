@@ -12,7 +12,8 @@ use crate::util::text;
 
 const MAX_VALUES: usize = 500_000;
 
-/// A field that takes a string or a list. It is read without `untagged`, which would copy the value and lose the place of an error.
+/// A field that takes a string or a list. It is read without `untagged`, which would copy the value and lose
+/// the place of an error.
 pub enum TextOr<T> {
     Text(String),
     List(Vec<T>),

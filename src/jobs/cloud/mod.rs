@@ -19,8 +19,8 @@ use crate::workspace::findings::Findings;
 use crate::workspace::git::Remote;
 use observations::{Observations, Observer};
 
-const UNVERIFIED: &str = "The files and checks are only what Cursor's stream showed, and it does not show what a command \
-    changes. Only the fetched branch is complete, and proves that anything was pushed.";
+const UNVERIFIED: &str = "The files and checks are only what Cursor's stream showed, and it does not show what a \
+    command changes. Only the fetched branch is complete, and proves that anything was pushed.";
 
 type Live = LiveRun<JobDetails>;
 

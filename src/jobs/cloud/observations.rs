@@ -75,7 +75,8 @@ impl Observer {
             let (folder, quoted) =
                 (text::shell_quoted(&format!("{CHECKOUT}/{}", remote.folder)), text::shell_quoted(command.trim()));
             let line = format!(
-                "(cd {folder} && eval {quoted}) >/tmp/check-{number} 2>&1; code=$?; tail -c 3000 /tmp/check-{number}; echo \"{marker}$code\""
+                "(cd {folder} && eval {quoted}) >/tmp/check-{number} 2>&1; code=$?; \
+                 tail -c 3000 /tmp/check-{number}; echo \"{marker}$code\""
             );
             WrappedCheck { command: command.trim().to_owned(), marker, line }
         };

@@ -127,7 +127,8 @@ async fn canary(relay: &Relay) -> Result<String> {
     turn.map(|_| "A text-only agent was asked to write a file, and did not.".to_owned())
 }
 
-/// The trial gets a core of its own, as delegated work sees the user's home folder and a scratch folder is no allowed root.
+/// The trial gets a core of its own, as delegated work sees the user's home folder and a scratch folder is no
+/// allowed root.
 async fn delegated(settings: &Settings, trial: impl AsyncFnOnce(&Relay, &Path) -> Result<String>) -> Result<String> {
     let folder = temporary_folder()?;
     let started = Relay::start(Settings { allowed_roots: None, ..settings.clone() }).await;
