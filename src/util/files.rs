@@ -100,11 +100,15 @@ pub fn make_link_like(model: &Path, target: &Path, link: &Path) -> io::Result<()
     make_link(target.as_os_str().as_encoded_bytes(), link)
 }
 
+pub fn is_repository(folder: &Path) -> bool {
+    folder.join(".git").exists()
+}
+
 /// Returns `root` and, if it lies in a repository below the user's home folder, the folders up to that one's top.
 pub fn folders_up_to_repository(root: &Path) -> Vec<PathBuf> {
     let home = std::env::home_dir().map(|home| resolve(&home)).unwrap_or_default();
     let mut below_home = root.ancestors().take_while(|folder| !home.starts_with(folder));
-    let levels = below_home.position(|folder| folder.join(".git").exists()).unwrap_or(0);
+    let levels = below_home.position(is_repository).unwrap_or(0);
     root.ancestors().take(levels + 1).map(Path::to_owned).collect()
 }
 

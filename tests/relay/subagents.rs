@@ -70,9 +70,9 @@ async fn a_codex_subagent_in_a_linked_folder_brings_its_effort_and_rights() {
     let (sandbox, mut mcp) = worker().await;
     let definition = "name = 'scout'\r\ndescription = 'Looks'\r\nmodel = 'gpt-9'\r\nmodel_reasoning_effort = 'low'\r\n\
         sandbox_mode = 'read-only'\r\ndeveloper_instructions = 'Look around.'\r\n";
-    sandbox.write("shared/team/scout.toml", format!("\u{feff}{definition}"));
+    sandbox.write("common/team/scout.toml", format!("\u{feff}{definition}"));
     sandbox
-        .shell("mkdir -p .codex/agents; ln -s ../../../shared/team .codex/agents/team; ln -s . .codex/agents/loop")
+        .shell("mkdir -p .codex/agents; ln -s ../../../common/team .codex/agents/team; ln -s . .codex/agents/loop")
         .await;
 
     assert_eq!(mcp.execute(json!({"agent": "scout"})).await["model"], "grok-4.6[effort=low,fast=false]");

@@ -44,7 +44,7 @@ impl Layout {
     ///
     /// A `named` path is listed even if git ignores it, as if it were a repository of its own.
     pub fn discover(root: &Path, our_home: &Path, named: &[PathBuf], scan: &Scan) -> io::Result<(Self, Vec<PathBuf>)> {
-        let mut enclosing = root.ancestors().position(is_repository);
+        let mut enclosing = root.ancestors().position(files::is_repository);
         let mut walk = Walk::new(root, our_home, scan);
         walk.everything(enclosing.and_then(|levels| root.ancestors().nth(levels)), Vec::new())?;
         // A repository further up, such as one of dotfiles that ignores `*`, is not this project's.
@@ -138,7 +138,7 @@ impl<'a> Walk<'a> {
         if folder == self.our_home {
             return WalkState::Skip;
         }
-        if folder != start && is_repository(&folder) {
+        if folder != start && files::is_repository(&folder) {
             self.waiting.lock().push(folder);
             return WalkState::Skip;
         }
@@ -222,8 +222,4 @@ fn check_rule_file(folder: &Path) -> io::Result<()> {
         return Err(io::Error::other(format!("{} is not an ordinary file", file.display())));
     }
     Ok(())
-}
-
-fn is_repository(folder: &Path) -> bool {
-    folder.join(".git").exists()
 }
