@@ -44,7 +44,7 @@ struct Flags {
     /// cursor, local, cloud or fake [default: cursor]
     #[arg(long, global = true)]
     backend: Option<String>,
-    /// What happens to requests with tools: strict, codex-text or tools [default: strict]
+    /// What happens to requests with tools: auto, strict, codex-text or tools [default: auto]
     #[arg(long, global = true, value_name = "MODE")]
     compat: Option<String>,
     /// Where keys and history are kept [default: ~/.cursor-relay]

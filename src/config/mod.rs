@@ -49,6 +49,8 @@ impl BackendChoice {
 #[serde(rename_all = "kebab-case")]
 #[strum(serialize_all = "kebab-case", ascii_case_insensitive)]
 pub enum Compat {
+    /// Tools are served where the backend can call them, and refused elsewhere.
+    Auto,
     Strict,
     CodexText,
     Tools,
@@ -57,7 +59,7 @@ pub enum Compat {
 impl Compat {
     /// Overrides the setting for one request.
     pub const HEADER: &str = "x-relay-compat";
-    pub const CHOICES: &str = "strict, codex-text or tools";
+    pub const CHOICES: &str = "auto, strict, codex-text or tools";
 }
 
 /// What the MCP server offers.
@@ -124,7 +126,7 @@ impl Settings {
             backend: layers
                 .parse(Setting::Backend, "cursor, local, cloud or fake", parsed)?
                 .unwrap_or(BackendChoice::Cursor),
-            compat: layers.parse(Setting::Compat, Compat::CHOICES, parsed)?.unwrap_or(Compat::Strict),
+            compat: layers.parse(Setting::Compat, Compat::CHOICES, parsed)?.unwrap_or(Compat::Auto),
             port: layers.parse(Setting::Port, "a port number up to 65535", parsed)?.unwrap_or(DEFAULT_PORT),
             max_runs: layers.parse(Setting::MaxRuns, "a whole number from 1 to 65535", parsed)?,
             cursor_url: cursor_url.or_else(|| web_address(CURSOR_API)).context("no address for Cursor")?,

@@ -48,8 +48,9 @@ impl Conversations {
                 &format!("The {backend} backend only echoes, so leave the format out."),
             ));
         }
-        let wants_calls = declares_tools && request.compat == Compat::Tools;
-        if wants_calls && backend.runs_a_model() && !backend.calls_client_tools() {
+        let wants_calls = declares_tools && request.compat != Compat::CodexText;
+        let may_echo = request.compat == Compat::Tools && !backend.runs_a_model();
+        if wants_calls && !backend.calls_client_tools() && !may_echo {
             return Err(self.tools_refusal(backend).await.at(fields.tools));
         }
         let gets_tools = wants_calls && request.may_call_tools && backend.calls_client_tools();

@@ -60,6 +60,7 @@ impl Responder {
             kind: Kind::Response,
             backend: prepared.backend,
             model: &prepared.model,
+            origin: Default::default(),
             conversation: prepared.conversation.take().or(claim.conversation),
             prompt: prepared.keeps_text.then_some(&last_message),
             details: ResponseDetails {

@@ -23,7 +23,7 @@ fn status(code: Code) -> StatusCode {
         | Code::CursorRejected => StatusCode::BAD_REQUEST,
         Code::InvalidApiKey | Code::InvalidCursorApiKey => StatusCode::UNAUTHORIZED,
         // Under 429 Codex would drop the message.
-        Code::UsageLimitExceeded => StatusCode::PAYMENT_REQUIRED,
+        Code::UsageLimitExceeded | Code::BudgetExceeded => StatusCode::PAYMENT_REQUIRED,
         Code::Forbidden | Code::CursorForbidden => StatusCode::FORBIDDEN,
         Code::NotFound | Code::UnknownJob | Code::UnknownSession | Code::UnknownTurn | Code::UnknownRequest => {
             StatusCode::NOT_FOUND

@@ -166,6 +166,7 @@ impl Jobs {
         let new_id = if *backend == Backend::Cloud { Cloud::new_agent_id } else { local::Agent::new_id };
         let agent_id = plan.reused_agent.clone().unwrap_or_else(new_id);
         let new = NewRun {
+            origin: Default::default(),
             kind: Kind::Job,
             backend: *backend,
             model: &plan.contract.model,

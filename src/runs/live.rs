@@ -16,6 +16,7 @@ use crate::types::backend::Backend;
 use crate::types::event::Outcome;
 use crate::types::failure::{Code, Failure, Result};
 use crate::types::item::Item;
+use crate::types::origin::Origin;
 use crate::util::{clock, text};
 
 const MAX_TITLE_BYTES: usize = 140;
@@ -51,6 +52,7 @@ pub struct NewRun<'a, D> {
     pub kind: Kind,
     pub backend: Backend,
     pub model: &'a Model,
+    pub origin: Origin,
     /// `None` starts a new one.
     pub conversation: Option<String>,
     /// What was asked. `None` keeps all of the run's text off the disk.

@@ -65,6 +65,7 @@ impl Sessions {
         let model = session.state().model.ok_or_else(|| Code::CliFailed.because("The session has no process."))?;
 
         let new = NewRun {
+            origin: Default::default(),
             kind: Kind::Session,
             backend: Backend::Acp,
             model: &model,

@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::types::event::Usage;
+use crate::types::origin::Purpose;
 use crate::types::placement::Placement;
 
 #[derive(
@@ -49,6 +50,9 @@ pub enum Details {
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct ResponseDetails {
+    pub purpose: Purpose,
+    /// The client's name for the sub-agent that asked. Its `conversation` is that of the main agent.
+    pub subagent: Option<String>,
     /// The request's fields that had no effect.
     pub ignored: Vec<String>,
     /// The client may fetch and continue the run.

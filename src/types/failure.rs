@@ -49,6 +49,8 @@ pub enum Code {
     BrokenSetup,
     CursorForbidden,
     UsageLimitExceeded,
+    /// The user's own daily budget is used up.
+    BudgetExceeded,
     // Too much at once.
     RateLimitExceeded,
     AgentLimitReached,
@@ -146,6 +148,7 @@ impl Code {
                 "The account needs a paid plan, storage allowed and Cloud Agents enabled. Check Cursor's dashboard."
             }
             Self::UsageLimitExceeded => "Raise the spend limit in Cursor's dashboard, or wait for it to reset.",
+            Self::BudgetExceeded => "Raise the daily budget on the dashboard's Settings page, or wait for tomorrow.",
             Self::RateLimitExceeded | Self::Starting => "Nothing ran. Wait a moment and try again.",
             Self::AgentLimitReached => {
                 "Nothing ran. Archive idle agents at https://cursor.com/agents, or lower CURSOR_RELAY_MAX_RUNS."

@@ -5,5 +5,6 @@ pub mod content;
 pub mod event;
 pub mod failure;
 pub mod item;
+pub mod origin;
 pub mod placement;
 pub mod question;

@@ -5,31 +5,24 @@
 #[path = "../support/mod.rs"]
 mod support;
 
-mod access;
 mod bridge_life;
 mod checks;
-mod client_tools;
 mod cloud_faults;
 mod cloud_jobs;
-mod command_line;
-mod continuation;
 mod copies;
 mod copy_checks;
 mod dashboard;
-mod doctor;
 mod evidence;
-mod history;
-mod install;
 mod job_commands;
 mod job_processes;
 mod job_reach;
 mod mcp_hosts;
-mod real_clients;
-mod responses;
+mod protocols;
 mod reviews;
 mod run_life;
 mod session_faults;
 mod sessions;
+mod setup;
 mod soak;
 mod storage_faults;
 mod subagents;

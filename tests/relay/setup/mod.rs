@@ -1,0 +1,5 @@
+//! From nothing to a working client: settings, `install`, `doctor` and the launchers.
+
+mod command_line;
+mod doctor;
+mod install;
