@@ -167,7 +167,7 @@ mod tests {
     }
 
     fn output(id: &str) -> Item {
-        Item::ToolOutput { call_id: id.into(), content: vec![Content::Text("ok".into())] }
+        Item::tool_output(id.into(), vec![Content::Text("ok".into())])
     }
 
     fn hashes(items: &[Item]) -> HistoryHashes {

@@ -275,6 +275,6 @@ impl Work for Responder {
 }
 
 fn tool_output(item: &Item) -> Option<ToolOutput> {
-    let Item::ToolOutput { call_id, content } = item else { return None };
+    let Item::ToolOutput { call_id, content, .. } = item else { return None };
     Some(ToolOutput { call_id: call_id.clone(), content: content.clone() })
 }

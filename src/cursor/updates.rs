@@ -1,6 +1,5 @@
 //! Wire types that Cursor's interfaces share.
 
-use serde::de::DeserializeOwned;
 use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 
@@ -53,40 +52,4 @@ fn count<'de, D: Deserializer<'de>>(deserializer: D) -> Result<i64, D::Error> {
     let value = Value::deserialize(deserializer)?;
     let number = value.as_f64().or_else(|| value.as_str()?.parse().ok());
     Ok(number.unwrap_or(0.0).clamp(0.0, 1e12) as i64)
-}
-
-/// Cursor's programs cut tool output by JavaScript's count, which can leave half a character.
-/// That is not valid in a Rust string, so it is replaced.
-pub fn parse<T: DeserializeOwned>(json: &[u8]) -> serde_json::Result<T> {
-    serde_json::from_slice(json).or_else(|_| serde_json::from_slice(&without_lone_surrogates(json)))
-}
-
-fn without_lone_surrogates(json: &[u8]) -> Vec<u8> {
-    let mut mended = json.to_vec();
-    let unit_at =
-        |at: usize| u16::from_str_radix(str::from_utf8(json.get(at..at + 6)?.strip_prefix(b"\\u")?).ok()?, 16).ok();
-    let mut at = 0;
-    while at < json.len() {
-        at += match (json[at], unit_at(at)) {
-            (_, Some(0xD800..0xDC00)) if matches!(unit_at(at + 6), Some(0xDC00..0xE000)) => 12,
-            (_, Some(0xD800..0xE000)) => {
-                mended[at..at + 6].copy_from_slice(b"\\ufffd");
-                6
-            }
-            (b'\\', _) => 2,
-            _ => 1,
-        };
-    }
-    mended
-}
-
-#[cfg(test)]
-mod tests {
-    #[test]
-    fn half_a_character_does_not_spoil_a_message() {
-        assert_eq!(
-            super::parse::<String>(br#""\ud83d\ude00 \\ud83d \ude00\ud83d""#).unwrap(),
-            "😀 \\ud83d \u{fffd}\u{fffd}"
-        );
-    }
 }

@@ -128,7 +128,7 @@ fn record(live: &mut LiveRun<impl Serialize>, upstream: &mut UpstreamRun, event:
         }
         Event::Retry(why) => live.note(Level::Warn, "retry", why),
         Event::Usage(billed) => upstream.billed = Some(*billed),
-        Event::Question(_) | Event::Gap | Event::MessageEnd | Event::Context(_) | Event::Ended(_) => {}
+        _ => {}
     }
 }
 

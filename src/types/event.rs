@@ -23,6 +23,8 @@ pub enum Event {
     Question(Box<Question>),
     /// Text after this is a new message.
     MessageEnd,
+    /// The text has reached this stop sequence of the client's. Only a reply to a client has it.
+    StopSequence(String),
     /// Some of the run's events are lost for good.
     Gap,
     /// Something went wrong and is being tried again, for this reason.

@@ -24,15 +24,27 @@ pub enum Role {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Item {
-    Message { role: Role, content: Vec<Content> },
+    Message {
+        role: Role,
+        content: Vec<Content>,
+    },
     Reasoning(String),
     ToolCall(ToolCall),
-    ToolOutput { call_id: String, content: Vec<Content> },
+    ToolOutput {
+        call_id: String,
+        content: Vec<Content>,
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        is_error: bool,
+    },
 }
 
 impl Item {
     pub fn said(role: Role, text: impl Into<String>) -> Self {
         Self::Message { role, content: vec![Content::Text(text.into())] }
+    }
+
+    pub fn tool_output(call_id: String, content: Vec<Content>) -> Self {
+        Self::ToolOutput { call_id, content, is_error: false }
     }
 
     pub fn is_from(&self, speaker: Role) -> bool {

@@ -4,6 +4,7 @@ pub mod awake;
 pub mod clock;
 pub mod files;
 pub mod front_matter;
+pub mod json;
 pub mod private;
 pub mod redact;
 pub mod secrets;

@@ -7,8 +7,7 @@ use std::borrow::Cow;
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::cursor::updates;
-use crate::util::text;
+use crate::util::{json, text};
 
 #[derive(Debug, PartialEq)]
 pub enum Incoming {
@@ -35,7 +34,7 @@ pub fn parse(lines: &[u8], messages: &mut Vec<Incoming>) -> Result<(), String> {
             chunk.join(messages);
             continue;
         }
-        let message = updates::parse::<Value>(line).ok().filter(Value::is_object);
+        let message = json::parse::<Value>(line).ok().filter(Value::is_object);
         let message = message.ok_or_else(|| {
             format!("wrote something that is not a message: {}", text::head(&String::from_utf8_lossy(line), 1000))
         })?;

@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use crate::cursor::failures::refusal;
 use crate::types::failure::{Code, Failure, describe};
-use crate::util::text;
+use crate::util::{json, text};
 
 const MAX_MESSAGE_BYTES: usize = 600;
 const MAX_RETRY_AFTER: Duration = Duration::from_secs(24 * 60 * 60);
@@ -37,7 +37,7 @@ impl ApiError {
 
     /// Reads `{"error":{"code","message"}}`, the same without the wrapper, `{"error":"…","message"}` or any text.
     pub(super) fn from_reply(status: StatusCode, headers: &HeaderMap, body: &str) -> Self {
-        let json: Value = serde_json::from_str(body).unwrap_or_default();
+        let json: Value = json::parse(body).unwrap_or_default();
         let field = |name: &str| json["error"][name].as_str().or(json[name].as_str());
         let said = text::excerpt(field("message").or(field("error")).unwrap_or(body), MAX_MESSAGE_BYTES);
         let help = field("helpUrl").map(|url| format!(", see {}", text::excerpt(url, 200))).unwrap_or_default();

@@ -15,10 +15,9 @@ use super::wire::{self, RunStatus};
 use super::{ApiError, Cloud, READ_TIMEOUT, sse};
 use crate::cursor::failures::run_failure;
 use crate::cursor::last_message::LastMessage;
-use crate::cursor::updates;
 use crate::types::event::{Event, Outcome};
 use crate::types::failure::{Code, Result};
-use crate::util::{awake, text};
+use crate::util::{awake, json, text};
 
 const FIRST_RETRY_DELAY: Duration = Duration::from_millis(400);
 const MAX_RETRY_DELAY: Duration = Duration::from_secs(5);
@@ -195,15 +194,15 @@ impl StreamReader<'_> {
         self.heard_at = Instant::now();
         let data = frame.data.as_str();
         let event = match frame.event.as_str() {
-            "assistant" => updates::parse(data.as_bytes()).map(|wire::Delta { text }| Event::Text(text)),
-            "thinking" => updates::parse(data.as_bytes()).map(|wire::Delta { text }| Event::Reasoning(text)),
-            "tool_call" => updates::parse(data.as_bytes())
+            "assistant" => json::parse(data).map(|wire::Delta { text }| Event::Text(text)),
+            "thinking" => json::parse(data).map(|wire::Delta { text }| Event::Reasoning(text)),
+            "tool_call" => json::parse(data)
                 .map(|call: ToolCall| Event::Activity(Box::new(call.into_activity(&self.cloud.redactor)))),
             "interaction_update" => match usage_in(data) {
                 Some(event) => Ok(event),
                 None => return Continue(()),
             },
-            "result" => match updates::parse::<wire::Run>(data.as_bytes()) {
+            "result" => match json::parse::<wire::Run>(data) {
                 Ok(run) if run.status != RunStatus::Live => return Break(StreamEnd::Result(run)),
                 _ => return Continue(()),
             },

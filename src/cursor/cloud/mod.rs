@@ -27,6 +27,7 @@ use super::Prompt;
 use crate::model::{Catalogue, Model};
 use crate::types::event::{Event, Outcome, Usage};
 use crate::types::failure::{Result, describe};
+use crate::util::json;
 use crate::util::redact::Redactor;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
@@ -186,7 +187,7 @@ impl Cloud {
     }
 
     async fn decode<T: DeserializeOwned>(&self, response: Response) -> Result<T, ApiError> {
-        serde_json::from_slice(&body(response).await?)
+        json::parse(body(response).await?)
             .map_err(|error| ApiError::unclear(self.redactor.clean(format!("unreadable reply: {error}"))))
     }
 }

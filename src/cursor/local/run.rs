@@ -12,13 +12,13 @@ use super::callbacks::{Call, Callback};
 use super::connect::CallError;
 use super::parallel_calls::CallCollector;
 use super::{Agent, Rights, ToolOutput, wire};
+use crate::cursor::Prompt;
 use crate::cursor::failures::run_failure;
 use crate::cursor::last_message::LastMessage;
-use crate::cursor::{Prompt, updates};
 use crate::types::event::{Activity, Event, Outcome, ToolCall};
 use crate::types::failure::{Code, Failure};
 use crate::util::awake::Timer;
-use crate::util::{secrets, text};
+use crate::util::{json, secrets, text};
 
 /// The bridge sends a keep-alive every 15 s, but none before the run exists.
 const SILENCE_TIMEOUT: Duration = Duration::from_secs(90);
@@ -146,14 +146,14 @@ impl Run<'_> {
         self.silence = Timer::new(SILENCE_TIMEOUT);
         // Skipping it could lose text, or miss a forbidden tool.
         let unreadable = |_| Code::CursorError.because("Cursor's bridge sent an event that cannot be read.");
-        let frame: wire::Frame = updates::parse(frame).map_err(unreadable)?;
+        let frame: wire::Frame = json::parse(frame).map_err(unreadable)?;
         if let Some(wire::SdkMessage { kind, message }) = frame.sdk_message {
             if let (None, Some(id)) = (&self.id, message.run_id) {
                 self.id = Some(id.clone());
                 self.emit(Event::Started { cursor_run_id: id }).await;
             }
             if let ("status", Some(said)) = (kind.as_str(), message.message) {
-                self.error_said = serde_json::from_str(said.get()).ok();
+                self.error_said = json::parse(said.get()).ok();
             }
         }
         if let Some(update) = frame.interaction_update {

@@ -91,9 +91,7 @@ async fn tool_round_trip(relay: &Relay) -> Result<String> {
 
     let code_word = secrets::random_token()[..8].to_owned();
     let answer = |item: &Item| match item {
-        Item::ToolCall(call) => {
-            Some(Item::ToolOutput { call_id: call.call_id.clone(), content: vec![Content::Text(code_word.clone())] })
-        }
+        Item::ToolCall(call) => Some(Item::tool_output(call.call_id.clone(), vec![Content::Text(code_word.clone())])),
         _ => None,
     };
     let outputs: Vec<_> = first.output.items.iter().filter_map(answer).collect();

@@ -74,6 +74,7 @@ pub fn items(input: Option<TextOr<WireItem>>, tools: &mut Vec<WireTool>, ignored
             "function_call_output" | "custom_tool_call_output" => items.push(Item::ToolOutput {
                 call_id: wire.call_id.ok_or_else(|| missing("call_id"))?,
                 content: content(wire.output.ok_or_else(|| missing("output"))?, || field("output"))?,
+                is_error: false,
             }),
             "additional_tools" => tools.extend(wire.tools.unwrap_or_default()),
             "reasoning" => {}
