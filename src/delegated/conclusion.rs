@@ -57,7 +57,7 @@ impl DelegatedRuns {
         };
         match &mut live.run.details {
             Details::Job(job) => settle(job, &findings.evidence),
-            Details::Session(session) => session.pending.clear(),
+            Details::Session(session) => session.settle(),
             Details::Response(_) => {}
         }
         self.conclude(live, Outcome::Failed(runs::interrupted()), findings, "").await;

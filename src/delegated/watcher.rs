@@ -1,5 +1,6 @@
 //! Watching a delegated run: follow what it says and does, and keep it within its bounds.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -9,13 +10,13 @@ use tokio::sync::watch;
 use super::conclusion::{unknown_findings, unreadable};
 use super::recorder::Recorder;
 use super::{DelegatedRuns, STOP_TIMEOUT};
-use crate::runs::{LiveRun, Stop, UpstreamRun};
-use crate::store::{JobDetails, Level, Part, Progress};
+use crate::runs::{LiveRun, Stop, UpstreamRun, keep_ends};
+use crate::store::{JobDetails, Level, Part, PendingRequest, Progress};
 use crate::supervisor::Tag;
 use crate::types::event::{Action, Activity, Event, Outcome, Usage};
 use crate::types::failure::{Code, Result};
 use crate::types::item::Output;
-use crate::types::question::Question;
+use crate::types::question::{About, Question};
 use crate::util::redact::Redactor;
 use crate::util::{files, text};
 use crate::workspace::bounds::Bounds;
@@ -31,6 +32,8 @@ const MAX_COMMAND_BYTES: usize = 64 * 1024;
 #[derive(Clone, Default)]
 pub struct LiveState {
     progress: Progress,
+    /// This has the commands that are running, by the ids of their calls.
+    commands: BTreeMap<String, String>,
     pub pending: Vec<Question>,
 }
 
@@ -38,7 +41,7 @@ impl LiveState {
     /// The excerpt is cut only now, as a secret that is cut in two is no longer recognised.
     pub(super) fn progress(&self, redactor: &Redactor) -> Progress {
         let excerpt = text::tail(&redactor.clean(&self.progress.excerpt), EXCERPT_BYTES).to_owned();
-        Progress { excerpt, ..self.progress.clone() }
+        Progress { excerpt, commands: self.commands.values().cloned().collect(), ..self.progress.clone() }
     }
 }
 
@@ -128,14 +131,42 @@ impl Watcher {
         has_stopped
     }
 
+    pub fn progress(&self) -> Progress {
+        self.state.borrow().progress(&self.delegated.redactor)
+    }
+
     pub fn report_progress(&self, live: &mut LiveRun<JobDetails>) {
-        let progress = Some(self.state.borrow().progress(&self.delegated.redactor));
+        let progress = Some(self.progress());
         live.has_news |= live.run.details.progress != progress;
         live.run.details.progress = progress;
     }
 
-    pub fn estimate(&self, live: &LiveRun<JobDetails>, prompt_bytes: usize) -> Option<Usage> {
-        live.has_produced.then(|| Usage::estimate(Usage::tokens_in(prompt_bytes), self.answer_bytes()))
+    /// A run that Cursor has accepted is billed for its prompt, even if it is stopped before it says anything.
+    pub fn estimate<D>(&self, live: &LiveRun<D>, prompt_bytes: usize) -> Option<Usage> {
+        let has_run = live.has_produced || live.run.started_at.is_some();
+        has_run.then(|| Usage::estimate(Usage::tokens_in(prompt_bytes), self.answer_bytes()))
+    }
+
+    /// Whoever decides on a request has to see all of it.
+    pub fn pending_requests(&self) -> Vec<PendingRequest> {
+        let describe = |question: &Question| {
+            let (heading, body) = match &question.about {
+                About::Permission { command, locations, .. } => {
+                    let unnamed = locations.iter().filter(|path| !command.contains(*path));
+                    ("Permission for".to_owned(), text::join([command].into_iter().chain(unnamed), "\n"))
+                }
+                About::Plan { body } => (format!("Approval of the plan “{}”", question.title), body.clone()),
+                About::Choices(all) => {
+                    let lines = all.iter().flat_map(|choices| {
+                        let options = choices.options.iter().map(|(_, label)| format!("- {label}"));
+                        [choices.prompt.clone()].into_iter().chain(options)
+                    });
+                    ("A choice".to_owned(), text::join(lines, "\n"))
+                }
+            };
+            PendingRequest { heading: self.clean_excerpt(&heading), body: self.clean_whole(&body) }
+        };
+        self.state.borrow().pending.iter().map(describe).collect()
     }
 
     pub fn pending_titles(&self) -> Vec<String> {
@@ -182,7 +213,11 @@ impl Watcher {
 
     fn take_activity(&mut self, live: &mut LiveRun<impl Serialize>, activity: Activity) -> Result<()> {
         let verdict = self.record(&activity);
-        let Activity { tool, finished, action, .. } = activity;
+        let Activity { call_id, tool, finished, action, .. } = activity;
+        let running = match &action {
+            Action::Shell { command, .. } if !finished => Some(self.clean_whole(command)),
+            _ => None,
+        };
         let subject = match action {
             Action::Write(paths) => text::join(paths.iter().map(|path| evidence::shown(&self.root, path)), ", "),
             // A 0 proves nothing: it is also given for a command that was moved to the background.
@@ -194,6 +229,10 @@ impl Watcher {
         self.state.send_modify(|state| {
             state.progress.last_action = last_action;
             state.progress.actions += usize::from(finished);
+            match running {
+                Some(command) => state.commands.insert(call_id, command),
+                None => state.commands.remove(&call_id),
+            };
         });
         if finished {
             live.note(Level::Info, &tool, subject);
@@ -254,6 +293,10 @@ impl Watcher {
 
     fn answer_bytes(&self) -> usize {
         self.state.borrow().progress.answer_bytes
+    }
+
+    fn clean_whole(&self, text: &str) -> String {
+        keep_ends(&self.delegated.redactor.clean(text), MAX_COMMAND_BYTES)
     }
 
     fn clean_excerpt(&self, text: &str) -> String {

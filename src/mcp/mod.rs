@@ -112,6 +112,10 @@ impl ServerHandler for Server {
         let (result, redactor) = match self.relay.clone() {
             Ok(relay) => {
                 let redactor = relay.redactor.clone();
+                if let Some(hello) = host.peer.peer_info() {
+                    // Codex is one client, whether it sends requests or calls tools.
+                    relay.runs.set_host(hello.client_info.name.trim_end_matches("-mcp-client"));
+                }
                 let call = Call {
                     relay,
                     host,

@@ -25,7 +25,7 @@ pub trait Work {
     /// Handles one event. An outcome or an error ends our run, which is up to the work also for [`Event::Ended`].
     fn take(&mut self, live: &mut LiveRun<Self::Details>, event: Event) -> Result<Option<Outcome>>;
 
-    /// Estimates what our run has added to the upstream run's bill.
+    /// Estimates the context that our run gave the model, and what the model said. Cursor's own prompt is not in it.
     fn estimate(&mut self, live: &mut LiveRun<Self::Details>, upstream: &UpstreamRun) -> Option<Usage>;
 
     /// Keeps or stops the upstream run, which is no longer watched.
@@ -112,6 +112,7 @@ async fn watch<W: Work>(live: &mut LiveRun<W::Details>, work: &mut W, upstream: 
 
 /// Notes what an event means for any kind of run.
 fn record(live: &mut LiveRun<impl Serialize>, upstream: &mut UpstreamRun, event: &Event) {
+    upstream.meter.observe(event);
     match event {
         Event::Started { cursor_run_id } => {
             upstream.has_started = true;
@@ -138,12 +139,13 @@ fn bill<W: Work>(live: &mut LiveRun<W::Details>, work: &mut W, upstream: &mut Up
     if !may_have_run && !live.has_produced && upstream.billed.is_none() {
         return;
     }
-    let estimate = work.estimate(live, upstream);
-    if let Some(estimate) = estimate {
-        upstream.estimate.input_tokens += estimate.input_tokens;
-        upstream.estimate.output_tokens += estimate.output_tokens;
+    let visible = work.estimate(live, upstream);
+    if let Some(visible) = visible {
+        upstream.meter.add_run(visible, (work.agent_use() == AgentUse::Reused).then_some(upstream.prompt_tokens));
     }
-    if upstream.billed.is_some() || estimate.is_some() {
-        live.transaction.bill(&upstream.id, &upstream.billed.unwrap_or(upstream.estimate));
+    // No model answers on the fake backend, so nothing is added to what we see.
+    let estimate = if live.run.backend.runs_a_model() { visible.map(|_| upstream.meter.total()) } else { visible };
+    if let Some(usage) = upstream.billed.or(estimate) {
+        live.transaction.bill(&upstream.id, &usage);
     }
 }

@@ -17,13 +17,17 @@ use crate::types::event::Outcome;
 use crate::types::failure::{Code, Failure, Result};
 use crate::types::item::Item;
 use crate::types::origin::Origin;
+use crate::util::redact::Redactor;
 use crate::util::{clock, text};
 
 const MAX_TITLE_BYTES: usize = 140;
 /// This is far more than the title and the search take, so that no secret is cut in two where they look.
 const BEGINNING_BYTES: usize = 16 * 1024;
-const MAX_NOTE_BYTES: usize = 1000;
+const MAX_NOTE_BYTES: usize = 4000;
 const MAX_NOTES: usize = 2000;
+const MAX_CLIENT_BYTES: usize = 60;
+const MAX_PROJECT_BYTES: usize = 1000;
+const COMMAND_LINE: &str = "command line";
 
 /// A request to stop a run, with the reason. The first one counts.
 #[derive(Clone, Default)]
@@ -89,11 +93,12 @@ impl Runs {
         self.slots.ticket(backend)
     }
 
-    /// Refuses `count` more delegated runs, if they could not even wait for a slot.
+    /// Refuses `count` more delegated runs, if the budget is used up or they could not even wait for a slot.
     pub async fn check_room_for_delegated(&self, count: usize) -> Result<()> {
         if self.closing.is_cancelled() {
             return Err(shutting_down());
         }
+        self.check_budget().await?;
         self.slots.check_room_for_delegated(&self.store, count).await
     }
 
@@ -101,6 +106,10 @@ impl Runs {
         let is_admitted = matches!(ticket, Ticket::Admitted(_));
 
         let prompt = new.prompt.map(|prompt| self.beginning(prompt));
+        let mut origin = new.origin;
+        if new.kind.is_delegated() {
+            origin.client = Some(self.host.get().map_or(COMMAND_LINE, String::as_str).to_owned());
+        }
         let now = clock::now();
         let id = format!("{}_{}", new.kind.id_prefix(), Uuid::now_v7().simple());
         let run = Run {
@@ -118,6 +127,7 @@ impl Runs {
             ended_at: None,
             error: None,
             params: new.model.params.clone(),
+            origin: clean_origin(origin, &self.redactor),
             details: new.details,
         };
         let mut live = self.track(run, ticket, prompt);
@@ -189,6 +199,10 @@ impl<D: Serialize> LiveRun<D> {
             why = abandoned => return Err(why),
             slot = runs.slots.wait(ticket, &runs.store, &self.run.id) => slot?,
         };
+        // Others may have used the budget up meanwhile. A cloud job that is picked up again is already paid for.
+        if self.run.admitted_at.is_none() {
+            runs.check_budget().await?;
+        }
         self.run.status = Status::Running;
         self.run.admitted_at.get_or_insert_with(clock::now);
         Ok(slot)
@@ -202,7 +216,7 @@ impl<D: Serialize> LiveRun<D> {
     pub fn note(&mut self, level: Level, kind: &str, message: impl Into<String>) {
         self.note_count += 1;
         if self.note_count <= MAX_NOTES || self.run.ended_at.is_some() {
-            let message = text::excerpt(&self.runs.redactor.clean(message), MAX_NOTE_BYTES);
+            let message = keep_ends(&self.runs.redactor.clean(message), MAX_NOTE_BYTES);
             self.notes.push(RunEvent {
                 run_id: self.run.id.clone(),
                 at: clock::now(),
@@ -283,7 +297,14 @@ impl<D: Serialize> LiveRun<D> {
         let now = self.run.ended_at.unwrap_or_else(clock::now);
         (self.run.status, self.run.ended_at, self.run.error) = (status, Some(now), error.cloned());
         let took = format!("{} ms", now - self.run.created_at);
-        let message = error.map_or_else(|| format!("after {took}"), |why| format!("{}: {why}", why.code));
+        let message = match error {
+            Some(why) => format!("{}: {why}", why.code),
+            None if status == Status::Incomplete => format!("cut at the request's limit on output tokens after {took}"),
+            None => format!("after {took}"),
+        };
+        if let Some(why) = error {
+            self.runs.recheck_key_after(why);
+        }
         self.note(level, &status.to_string(), &message);
         let Run { id, model, backend, .. } = &self.run;
         match level {
@@ -302,6 +323,28 @@ impl<D: Serialize> LiveRun<D> {
             _ => outcome,
         }
     }
+}
+
+/// A client names itself and its folder, so either can be anything.
+pub(super) fn clean_origin(origin: Origin, redactor: &Redactor) -> Origin {
+    let clean = |name: Option<String>, max_bytes| {
+        let name = redactor.clean(name?).replace(char::is_control, "");
+        Some(text::head(&name, max_bytes).to_owned()).filter(|name| !name.trim().is_empty())
+    };
+    Origin {
+        client: clean(origin.client, MAX_CLIENT_BYTES),
+        project: clean(origin.project, MAX_PROJECT_BYTES),
+        ..origin
+    }
+}
+
+/// Leaves out the middle of a text that is too long, and says so. The end of a command matters as much as its start.
+pub fn keep_ends(whole: &str, max_bytes: usize) -> String {
+    if whole.len() <= max_bytes {
+        return whole.to_owned();
+    }
+    let (start, end) = (text::head(whole, max_bytes / 2), text::tail(whole, max_bytes / 2));
+    format!("{start}\n[{} bytes are left out here]\n{end}", whole.len() - start.len() - end.len())
 }
 
 impl<D> Drop for LiveRun<D> {

@@ -1,25 +1,28 @@
 //! Every run's life, whichever entry point started it: queue, record, cancel, clean up, recover.
 
+mod budget;
 mod cloud_cleanup;
 mod driver;
 mod live;
+mod meter;
 mod owner;
+mod refusals;
 mod retry;
 mod slots;
 mod upkeep;
 mod upstream;
 
 use std::collections::HashMap;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use tokio::time::{sleep, timeout};
+use tokio::time::{Instant, sleep, timeout};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 pub use driver::{AgentUse, Work, drive};
-pub use live::{LiveRun, NewRun, Stop};
+pub use live::{LiveRun, NewRun, Stop, keep_ends};
 pub use owner::Owner;
 pub use slots::{Slot, Ticket};
 pub use upkeep::{SWEEP_EVERY, interrupted, report};
@@ -36,6 +39,7 @@ use slots::Slots;
 pub const CANCEL_TIMEOUT: Duration = Duration::from_secs(3);
 /// How long a stopping process waits for Cursor. What is left is finished by the next start.
 const CLEANUP_TIMEOUT: Duration = Duration::from_secs(6);
+const RECHECK_KEY_AFTER: Duration = Duration::from_secs(30);
 
 pub struct Runs {
     store: Store,
@@ -43,6 +47,11 @@ pub struct Runs {
     owner: Arc<Owner>,
     redactor: Redactor,
     slots: Slots,
+    is_fake: bool,
+    /// This is the MCP host that this process serves. Without one, delegated work comes from the command line.
+    host: OnceLock<String>,
+    /// A failed run last made us ask Cursor about the key at this time.
+    key_checked_at: Mutex<Option<Instant>>,
     /// This process's runs that have not ended.
     live: Mutex<HashMap<String, Stop>>,
     tasks: TaskTracker,
@@ -57,6 +66,9 @@ impl Runs {
             owner,
             redactor: settings.redactor(),
             slots: Slots::new(settings.max_runs),
+            is_fake: !settings.backend.reaches_cursor(),
+            host: OnceLock::new(),
+            key_checked_at: Mutex::default(),
             live: Mutex::default(),
             tasks: TaskTracker::new(),
             closing: CancellationToken::new(),
@@ -71,6 +83,11 @@ impl Runs {
     /// Starts a task that [`Self::close`] simply drops.
     pub fn spawn_until_closed(&self, task: impl Future<Output = ()> + Send + 'static) {
         self.tasks.spawn(self.closing.clone().run_until_cancelled_owned(task));
+    }
+
+    /// Names the client of this process's jobs and sessions. The first name counts.
+    pub fn set_host(&self, name: &str) {
+        self.host.get_or_init(|| name.to_owned());
     }
 
     pub fn owner_id(&self) -> &str {
@@ -108,6 +125,19 @@ impl Runs {
             return Err(Code::Conflict.because(format!("`{id}` is still going. Cancel it first.")));
         }
         self.store.delete_run(id).await
+    }
+
+    /// A run is often the first to learn that the key is revoked or Cursor is down, which every page should then say.
+    fn recheck_key_after(&self, failure: &Failure) {
+        let mut checked_at = self.key_checked_at.lock();
+        let is_due = checked_at.is_none_or(|checked_at| checked_at.elapsed() > RECHECK_KEY_AFTER);
+        if is_due && matches!(failure.code, Code::InvalidCursorApiKey | Code::CursorUnreachable) {
+            *checked_at = Some(Instant::now());
+            let cursor = self.cursor.clone();
+            self.spawn_until_closed(async move {
+                cursor.check_key().await.ok();
+            });
+        }
     }
 
     /// Gives live runs `grace` to end by themselves, stops the others, and cleans up after them.

@@ -1,6 +1,7 @@
 //! What every process does for the shared history: obey cancels, tidy up after the dead, prune.
 
 use std::collections::BTreeSet;
+use std::num::NonZeroU16;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -10,7 +11,7 @@ use super::{Runs, cancelled_by_user};
 use crate::cursor::cloud::AgentState;
 use crate::store::{Level, RunEvent, Status, Transaction, UnfinishedRun};
 use crate::types::failure::{Code, Failure, Result};
-use crate::util::clock;
+use crate::util::clock::{self, Millis};
 
 const CANCEL_POLL: Duration = Duration::from_millis(100);
 pub const SWEEP_EVERY: Duration = Duration::from_secs(5);
@@ -63,7 +64,9 @@ impl Runs {
 
     async fn prune(&self) -> Result<()> {
         if let Some(days) = self.store.preferences().await?.retention_days {
-            let pruned = self.store.prune(clock::now() - i64::from(days.get()) * clock::DAY).await?;
+            let cutoff = retention_cutoff(days);
+            self.store.write(|transaction| transaction.forget_refusals(cutoff)).await?;
+            let pruned = self.store.prune(cutoff).await?;
             if pruned > 0 {
                 tracing::info!("removed {pruned} runs older than {days} days");
             }
@@ -124,6 +127,11 @@ impl Runs {
         }
         Ok(())
     }
+}
+
+/// Runs from before this moment are deleted.
+pub fn retention_cutoff(days: NonZeroU16) -> Millis {
+    clock::now() - i64::from(days.get()) * clock::DAY
 }
 
 pub fn interrupted() -> Failure {

@@ -9,6 +9,7 @@ use tokio::task::JoinHandle;
 use uuid::Uuid;
 
 use super::live::LiveRun;
+use super::meter::Meter;
 use super::slots::Slot;
 use crate::cursor::cloud::JobRun;
 use crate::cursor::local::ToolOutput;
@@ -16,7 +17,8 @@ use crate::cursor::{Agent, Prompt, fake};
 use crate::store::{self, Level};
 use crate::types::event::{Event, Usage};
 use crate::types::failure::Result;
-use crate::util::{awake, clock};
+use crate::util::awake;
+use crate::util::clock::{self, Millis};
 
 const EVENT_BUFFER: usize = 256;
 
@@ -26,8 +28,10 @@ pub struct UpstreamRun {
     pub(super) events: mpsc::Receiver<Event>,
     /// This is handled before anything in `events`.
     pub(super) put_back: Option<Event>,
-    /// The estimates of our runs so far, added up. It stands in until Cursor gives its own figures.
-    pub(super) estimate: Usage,
+    pub(super) meter: Meter,
+    pub(super) prompt_tokens: i64,
+    /// All of its bill counts on the day of this moment.
+    began_at: Millis,
     pub(super) has_started: bool,
     /// Cursor's figures for the whole run, once it gives them.
     pub billed: Option<Usage>,
@@ -50,6 +54,7 @@ impl<D: Serialize> LiveRun<D> {
         let id = new_id();
         self.transaction.add_upstream_run(&id, agent.id(), &self.run);
         self.note(Level::Info, "sent", format!("{} bytes to agent {}", prompt.text.len(), agent.id()));
+        let prompt_bytes = prompt.text.len();
         match agent.clone() {
             Agent::Cloud { id: agent_id, model } => {
                 // Only a cloud agent needs a row to be cleaned up by. The others end with this process.
@@ -64,7 +69,7 @@ impl<D: Serialize> LiveRun<D> {
                 self.save().await?;
                 let (runs, slot) = (Arc::clone(&self.runs), slot.clone());
                 // This outlives the client, whose leaving only closes the channel.
-                Ok(self.spawn(id, async move |channels| {
+                Ok(self.spawn(id, prompt_bytes, async move |channels| {
                     let Ok(cloud) = runs.cursor.cloud() else { return };
                     let state = cloud.run(&row.id, &model, prompt, channels.events).await;
                     runs.dispose_of_cloud_agent(row, state, Some(slot)).await;
@@ -72,11 +77,13 @@ impl<D: Serialize> LiveRun<D> {
             }
             Agent::Local(agent) => {
                 self.save().await?;
-                Ok(self.spawn(id, async move |channels| agent.run(prompt, channels.events, channels.outputs).await))
+                Ok(self.spawn(id, prompt_bytes, async move |channels| {
+                    agent.run(prompt, channels.events, channels.outputs).await
+                }))
             }
             Agent::Fake { .. } => {
                 self.save().await?;
-                Ok(self.spawn(id, |channels| fake::run(prompt, channels.events)))
+                Ok(self.spawn(id, prompt_bytes, |channels| fake::run(prompt, channels.events)))
             }
         }
     }
@@ -85,28 +92,33 @@ impl<D: Serialize> LiveRun<D> {
     pub async fn send_lasting(&mut self, run: JobRun, is_first_try: bool) -> Result<UpstreamRun> {
         let (id, cursor) = (self.run.id.clone(), self.runs.cursor.clone());
         cursor.cloud()?;
+        let prompt_bytes = run.text.len();
         if is_first_try {
             self.transaction.add_upstream_run(&id, &run.agent_id, &self.run);
             self.note(Level::Info, "sent", format!("{} bytes to agent {}", run.text.len(), run.agent_id));
         }
         self.save().await?;
-        Ok(self.spawn(id, async move |channels| {
+        Ok(self.spawn(id, prompt_bytes, async move |channels| {
             if let Ok(cloud) = cursor.cloud() {
                 cloud.run_job(run, channels.events).await;
             }
         }))
     }
 
-    /// Starts a run whose usage Cursor never reports, such as a turn of its CLI.
-    pub fn spawn_unmetered<Task>(&self, backend: impl FnOnce(Channels) -> Task) -> UpstreamRun
+    /// Starts a turn of Cursor's CLI, which never reports usage.
+    pub fn send_to_cli<Task>(&mut self, prompt_bytes: usize, backend: impl FnOnce(Channels) -> Task) -> UpstreamRun
     where
         Task: Future<Output = ()> + Send + 'static,
     {
-        self.spawn(new_id(), backend)
+        let id = new_id();
+        self.transaction.add_upstream_run(&id, &self.run.conversation, &self.run);
+        self.spawn(id, prompt_bytes, backend)
     }
 
     /// Takes over an upstream run that is waiting for these tool outputs.
     pub async fn resume(&mut self, held: &UpstreamRun, outputs: Vec<ToolOutput>) -> Result<()> {
+        // A loop that goes on past midnight would otherwise be under no budget.
+        self.runs.check_budget_on_day_of(held.began_at).await?;
         held.outputs.send(outputs).await.ok();
         self.run.started_at = Some(clock::now());
         self.transaction.move_upstream_run(&held.id, &self.run.id);
@@ -125,7 +137,7 @@ impl<D: Serialize> LiveRun<D> {
         events
     }
 
-    fn spawn<Task>(&self, id: String, backend: impl FnOnce(Channels) -> Task) -> UpstreamRun
+    fn spawn<Task>(&self, id: String, prompt_bytes: usize, backend: impl FnOnce(Channels) -> Task) -> UpstreamRun
     where
         Task: Future<Output = ()> + Send + 'static,
     {
@@ -135,7 +147,9 @@ impl<D: Serialize> LiveRun<D> {
             id,
             events,
             put_back: None,
-            estimate: Usage::estimate(0, 0),
+            meter: Meter::default(),
+            prompt_tokens: Usage::tokens_in(prompt_bytes),
+            began_at: clock::now(),
             has_started: false,
             billed: None,
             has_used_tools: false,

@@ -16,6 +16,7 @@ use crate::types::backend::Backend;
 use crate::types::event::{Event, Outcome, Usage};
 use crate::types::failure::{Code, Failure, Result};
 use crate::types::item::{Item, Role};
+use crate::types::origin::Origin;
 use crate::types::question::Answer;
 use crate::util::awake::Timer;
 use crate::workspace::bounds::Bounds;
@@ -64,14 +65,15 @@ impl Sessions {
         }
         let model = session.state().model.ok_or_else(|| Code::CliFailed.because("The session has no process."))?;
 
+        let cwd = session.cwd.to_string_lossy().into_owned();
         let new = NewRun {
-            origin: Default::default(),
+            origin: Origin { project: Some(cwd.clone()), ..Origin::default() },
             kind: Kind::Session,
             backend: Backend::Acp,
             model: &model,
             conversation: Some(session.id.clone()),
             prompt: Some(&prompt),
-            details: SessionDetails { cwd: session.cwd.to_string_lossy().into_owned(), pending: Vec::new() },
+            details: SessionDetails { cwd, ..SessionDetails::default() },
         };
         let mut live = self.runs.begin(Ticket::Delegated, new);
         live.keep(Part::Input, &[Item::said(Role::User, &prompt)]);
@@ -124,7 +126,7 @@ impl Turn {
         }
         drop(held);
         let findings = self.watcher.findings().await;
-        live.run.details.pending.clear();
+        live.run.details.settle();
         self.watcher.finish(live, outcome, findings).await;
 
         // The session is free before anyone hears that the turn has ended.
@@ -149,8 +151,8 @@ impl Work for Turn {
         cli::promptly(connection.set_mode(self.session.state().mode)).await?;
         self.session.update(|state| state.has_history = true);
         self.time_limit = Timer::new(TURN_TIMEOUT);
-        let prompt = std::mem::take(&mut self.prompt);
-        Ok(live.spawn_unmetered(async move |channels| {
+        let prompt = self.prompt.clone();
+        Ok(live.send_to_cli(prompt.len(), async move |channels| {
             if let Some(connection) = held.as_mut() {
                 connection.prompt(&prompt, channels.events, answers).await;
             }
@@ -161,8 +163,8 @@ impl Work for Turn {
         self.watcher.take(live, event)
     }
 
-    fn estimate(&mut self, _: &mut Live, _: &UpstreamRun) -> Option<Usage> {
-        None
+    fn estimate(&mut self, live: &mut Live, _: &UpstreamRun) -> Option<Usage> {
+        self.watcher.estimate(live, self.prompt.len())
     }
 
     async fn release(&mut self, live: &mut Live, upstream: UpstreamRun, outcome: &Outcome) {
@@ -179,12 +181,18 @@ impl Work for Turn {
     }
 
     async fn report_progress(&mut self, live: &mut Live) {
-        let pending = self.watcher.pending_titles();
-        if pending != live.run.details.pending {
+        let progress = Some(self.watcher.progress());
+        live.has_news |= live.run.details.progress != progress;
+        live.run.details.progress = progress;
+
+        let requests = self.watcher.pending_requests();
+        if requests != live.run.details.requests {
+            let pending = self.watcher.pending_titles();
             live.run.status = if pending.is_empty() { Status::Running } else { Status::Waiting };
             let message = if pending.is_empty() { "answered".to_owned() } else { pending.join("; ") };
             live.note(Level::Info, &live.run.status.to_string(), message);
             live.run.details.pending = pending;
+            live.run.details.requests = requests;
         }
     }
 }

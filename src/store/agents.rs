@@ -27,10 +27,11 @@ impl Transaction {
 
     pub fn add_upstream_run<D>(&mut self, id: &str, agent_id: &str, run: &Run<D>) -> &mut Self {
         self.sql(
-            "INSERT INTO upstream_runs (id, run_seq, agent_id, is_fake, model, created_at)
-             VALUES (?, (SELECT seq FROM runs WHERE id = ?), ?, ?, ?, ?);",
+            "INSERT INTO upstream_runs (id, agent_id, is_fake, model, created_at, run_seq, client, project)
+             SELECT ?, ?, ?, ?, ?, seq, client, project FROM run_origins
+             WHERE seq = (SELECT seq FROM runs WHERE id = ?);",
         );
-        self.bind(id).bind(&run.id).bind(agent_id).bind(!run.backend.runs_a_model()).bind(&run.model).bind(clock::now())
+        self.bind(id).bind(agent_id).bind(!run.backend.runs_a_model()).bind(&run.model).bind(clock::now()).bind(&run.id)
     }
 
     pub fn move_upstream_run(&mut self, id: &str, run_id: &str) -> &mut Self {

@@ -123,15 +123,39 @@ pub struct Progress {
     pub answer_bytes: usize,
     pub last_action: String,
     pub actions: usize,
+    /// These commands are running, each written out as it is.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub commands: Vec<String>,
 }
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct SessionDetails {
     pub cwd: String,
-    /// The turn is waiting for answers to these requests.
+    /// The turn is waiting for answers to the requests with these titles.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub pending: Vec<String>,
+    /// These are the same requests in full.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub requests: Vec<PendingRequest>,
+    /// This is there only while the turn runs.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub progress: Option<Progress>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct PendingRequest {
+    pub heading: String,
+    /// This is the command, the plan or the questions, as Cursor gave them.
+    pub body: String,
+}
+
+impl SessionDetails {
+    /// Drops what is of use only while the turn runs.
+    pub fn settle(&mut self) {
+        *self = Self { cwd: std::mem::take(&mut self.cwd), ..Self::default() };
+    }
 }
 
 impl Details {
@@ -171,8 +195,21 @@ impl Details {
         self.response().map_or(&[], |response| &response.tool_calls)
     }
 
-    pub fn pending(&self) -> &[String] {
-        if let Self::Session(session) = self { &session.pending } else { &[] }
+    pub fn purpose(&self) -> Purpose {
+        self.response().map(|response| response.purpose).unwrap_or_default()
+    }
+
+    pub fn pending_requests(&self) -> &[PendingRequest] {
+        if let Self::Session(session) = self { &session.requests } else { &[] }
+    }
+
+    pub fn progress(&self) -> Option<&Progress> {
+        match self {
+            Self::Response(_) => None,
+            Self::Job(JobDetails { progress, .. }) | Self::Session(SessionDetails { progress, .. }) => {
+                progress.as_ref()
+            }
+        }
     }
 }
 

@@ -3,7 +3,7 @@
 use serde::de::DeserializeOwned;
 use sqlx::types::Json;
 
-use super::{Store, Transaction};
+use super::{Store, Transaction, previews};
 use crate::types::failure::Result;
 
 #[derive(Debug, Clone, Copy, sqlx::Type)]
@@ -55,13 +55,13 @@ impl Transaction {
                 transaction.sql("(?, ?, ?)").bind(link.to_vec()).bind(previous.map(Vec::from)).bind(document.to_vec());
             },
         );
-        self.rows(
-            "INSERT OR IGNORE INTO documents VALUES ",
-            digests.iter().zip(documents),
-            |transaction, (digest, body)| {
-                transaction.sql("(?, ?)").bind(digest.to_vec()).bind(body);
-            },
-        );
+        let preview_of = |(digest, body): (&Digest, &String)| Some((*digest, previews::without_image_data(body)?));
+        let previews: Vec<_> = digests.iter().zip(&documents).filter_map(preview_of).collect();
+        let add_row = |transaction: &mut Self, (digest, body): (Digest, String)| {
+            transaction.sql("(?, ?)").bind(digest.to_vec()).bind(body);
+        };
+        self.rows("INSERT OR IGNORE INTO documents VALUES ", digests.into_iter().zip(documents), add_row);
+        self.rows("INSERT OR IGNORE INTO previews VALUES ", previews, add_row);
         if let Some(last_link) = last_link {
             self.sql("INSERT INTO run_parts VALUES ((SELECT seq FROM runs WHERE id = ?), ?, ?);");
             self.bind(run_id).bind(part).bind(last_link.to_vec());

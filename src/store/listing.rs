@@ -9,6 +9,9 @@ use super::{Kind, RecordedRun, Status, Store, search};
 use crate::types::failure::Result;
 use crate::util::clock::Millis;
 
+/// The index `runs_by_short_id` covers this much of the end of an id.
+pub const SHORT_ID_BYTES: usize = 8;
+
 #[derive(Debug, Default, Clone)]
 pub struct RunFilter {
     /// Empty means any.
@@ -17,7 +20,9 @@ pub struct RunFilter {
     pub model: Option<String>,
     pub conversation: Option<String>,
     pub since: Option<Millis>,
-    /// Words of the text, or the start of an id.
+    /// This picks the runs of the fake backend, or all others.
+    pub is_fake: Option<bool>,
+    /// This has words of the text, the start of an id, or the short form of one.
     pub search: Option<String>,
     /// The `next` of the page before.
     pub after: Option<i64>,
@@ -31,6 +36,12 @@ pub struct RunPage {
 impl Store {
     /// Newest first.
     pub async fn runs(&self, filter: &RunFilter, limit: u16) -> Result<RunPage> {
+        let mut filter = filter.clone();
+        if let Some(typed) = &filter.search
+            && let Some(id) = self.expand_short_id(typed).await?
+        {
+            filter.search = Some(id);
+        }
         let mut query = QueryBuilder::new(SELECT_RUNS);
         query.push("WHERE seq IN (");
         filter.select_matches(&mut query);
@@ -40,6 +51,22 @@ impl Store {
         let has_more = runs.len() > limit.into();
         runs.truncate(limit.into());
         Ok(RunPage { next: runs.last().filter(|_| has_more).map(|run| run.seq), runs })
+    }
+
+    pub async fn count_runs(&self, filter: &RunFilter) -> Result<i64> {
+        let mut query = QueryBuilder::new("SELECT count(*) FROM (");
+        filter.select_matches(&mut query);
+        Ok(query.push(")").build_query_scalar().fetch_one(&self.readers).await?)
+    }
+
+    /// Returns the id of the newest run that the pages show as `typed`, with or without the ellipsis.
+    pub async fn expand_short_id(&self, typed: &str) -> Result<Option<String>> {
+        let end = typed.trim().trim_start_matches(['…', '.']).to_ascii_lowercase();
+        if end.len() != SHORT_ID_BYTES {
+            return Ok(None);
+        }
+        let sql = "SELECT id FROM runs WHERE substr(id, -8) = ? ORDER BY seq DESC LIMIT 1";
+        Ok(sqlx::query_scalar(sql).bind(end).fetch_optional(&self.readers).await?)
     }
 
     pub async fn used_models(&self) -> Result<Vec<String>> {
@@ -90,6 +117,9 @@ impl RunFilter {
         }
         if let Some(conversation) = &self.conversation {
             query.push(" AND conversation = ").push_bind(conversation);
+        }
+        if let Some(is_fake) = self.is_fake {
+            query.push(" AND (backend = 'fake') = ").push_bind(is_fake);
         }
         if let Some(since) = self.since {
             query

@@ -1,12 +1,16 @@
 //! The history in SQLite, shared by every process with the same home folder. All SQL is in here.
 
 mod agents;
+mod calendar;
+mod conversations;
 mod details;
 mod documents;
 mod events;
 mod jobs;
 mod listing;
 mod preferences;
+mod previews;
+mod refusals;
 mod runs;
 mod search;
 mod sign_ins;
@@ -24,8 +28,10 @@ use sqlx::{ConnectOptions, SqliteConnection, SqlitePool};
 use tokio::sync::Mutex;
 
 pub use agents::Agent;
+pub use conversations::{Conversation, ConversationFilter};
 pub use details::{
-    CloudDetails, Continuation, Details, JobDetails, Kind, PatchState, Progress, ResponseDetails, SessionDetails,
+    CloudDetails, Continuation, Details, JobDetails, Kind, PatchState, PendingRequest, Progress, ResponseDetails,
+    SessionDetails,
 };
 pub use documents::Part;
 pub use events::{EventFilter, Level, RunEvent};

@@ -26,6 +26,8 @@ pub struct Preferences {
     pub keep_all_text: bool,
     /// `None` keeps every run.
     pub retention_days: Option<NonZeroU16>,
+    /// New runs are refused once a day has used this many tokens, the cached ones included.
+    pub daily_token_budget: Option<i64>,
 }
 
 impl Default for Preferences {
@@ -35,6 +37,7 @@ impl Default for Preferences {
             delegate_model: Model::delegate_default(),
             keep_all_text: false,
             retention_days: None,
+            daily_token_budget: None,
         }
     }
 }

@@ -12,6 +12,7 @@ use crate::model::{Model, Param};
 use crate::types::backend::Backend;
 use crate::types::event::Usage;
 use crate::types::failure::{Code, Failure, Result};
+use crate::types::origin::{Origin, ProtocolName};
 use crate::util::clock::{self, Millis};
 
 #[derive(
@@ -35,6 +36,8 @@ pub enum Status {
 
 impl Status {
     pub const LIVE: [Self; 3] = [Self::Queued, Self::Running, Self::Waiting];
+    /// The totals count these as failed.
+    pub const UNSUCCESSFUL: [Self; 2] = [Self::Failed, Self::Interrupted];
 
     pub fn is_live(self) -> bool {
         Self::LIVE.contains(&self)
@@ -60,28 +63,35 @@ pub struct Run<D = Details> {
     /// The model's parameters.
     pub params: Vec<Param>,
     #[serde(flatten)]
+    pub origin: Origin,
+    #[serde(flatten)]
     pub details: D,
 }
 
-/// The column `details` holds the model's parameters too.
+/// The column `details` holds the model's parameters and the origin too.
 #[derive(Serialize)]
 struct DetailsColumn<'a, D> {
     params: &'a [Param],
+    origin: &'a Origin,
     #[serde(flatten)]
     details: &'a D,
 }
 
 impl FromRow<'_, SqliteRow> for Run {
     fn from_row(row: &SqliteRow) -> sqlx::Result<Self> {
-        #[derive(Deserialize)]
-        struct Params {
-            #[serde(default)]
+        #[derive(Default, Deserialize)]
+        #[serde(default)]
+        struct Common {
             params: Vec<Param>,
+            origin: Origin,
         }
 
         let kind = row.try_get("kind")?;
-        let Json(Params { params }) = row.try_get("details")?;
+        let Json(Common { params, mut origin }) = row.try_get("details")?;
         let details = Details::parse(kind, row.try_get("details")?).map_err(sqlx::Error::decode)?;
+        // Release 0.1 stored no origin, and spoke one protocol.
+        origin.protocol = origin.protocol.or((kind == Kind::Response).then_some(ProtocolName::Responses));
+        origin.project = origin.project.or(details.cwd().map(str::to_owned));
         let error: Option<Json<Failure>> = row.try_get("error")?;
         Ok(Self {
             id: row.try_get("id")?,
@@ -98,6 +108,7 @@ impl FromRow<'_, SqliteRow> for Run {
             ended_at: row.try_get("ended_at")?,
             error: error.map(|Json(error)| error),
             params,
+            origin,
             details,
         })
     }
@@ -126,6 +137,7 @@ impl<D> Run<D> {
             ended_at: self.ended_at,
             error: self.error,
             params: self.params,
+            origin: self.origin,
             details: convert(self.details)?,
         })
     }
@@ -136,7 +148,7 @@ impl<D> Run<D> {
     }
 
     fn details_column(&self) -> Json<DetailsColumn<'_, D>> {
-        Json(DetailsColumn { params: &self.params, details: &self.details })
+        Json(DetailsColumn { params: &self.params, origin: &self.origin, details: &self.details })
     }
 }
 
@@ -239,6 +251,20 @@ impl Store {
         self.write(|transaction| transaction.sql("DELETE FROM runs WHERE id = ? AND ended_at IS NOT NULL;").bind(id))
             .await?;
         self.empty_journal().await
+    }
+
+    /// Returns how many runs [`Self::prune`] would remove.
+    pub async fn count_prunable(&self, cutoff: Millis) -> Result<i64> {
+        // The runs that stay are few, and only they have to be read.
+        let sql = "
+            SELECT (SELECT count(*) FROM runs WHERE created_at < ?1) - (
+                SELECT count(*) FROM runs INDEXED BY runs_by_facets WHERE created_at < ?1
+                AND status IN ('queued', 'running', 'waiting')
+            ) - (
+                SELECT count(*) FROM runs INDEXED BY runs_by_facets WHERE created_at < ?1 AND kind = 'worker'
+                AND status IN ('completed', 'incomplete', 'failed', 'cancelled', 'interrupted')
+                AND details ->> 'patch' = 'waiting')";
+        Ok(sqlx::query_scalar(sql).bind(cutoff).fetch_one(&self.readers).await?)
     }
 
     /// Removes the ended runs from before `cutoff`, a few at a time so that other writers get their turn.

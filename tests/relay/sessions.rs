@@ -46,8 +46,8 @@ async fn a_turn_gives_its_text_and_its_changed_files() {
 
     let run = sandbox.serve().await.runs().await.remove(0);
     assert_eq!(
-        json!([run["id"], run["kind"], run["status"], run["usage"]]),
-        json!([turn["turn_id"], "session", "completed", null])
+        json!([run["id"], run["kind"], run["status"], run["usage"]["estimated"], run["client"]]),
+        json!([turn["turn_id"], "session", "completed", true, "test"])
     );
 }
 

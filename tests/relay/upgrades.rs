@@ -1,6 +1,7 @@
 //! What an earlier release stored still opens, whole.
 
 use crate::prelude::*;
+use crate::support::mcp::merged;
 
 #[test]
 fn no_released_migration_has_been_edited() {
@@ -50,6 +51,7 @@ async fn with_home_of_0_1_0() -> Sandbox {
             first_token_at = first_token_at + ?1, ended_at = ended_at + ?1,
             details = replace(details, '/srv/project', ?2);
         UPDATE agents SET created_at = created_at + ?1, workspace = ?2;
+        UPDATE upstream_runs SET created_at = created_at + ?1;
         UPDATE totals SET bucket = bucket + ?1 / 900000;
         UPDATE sign_ins SET expires_at = expires_at + ?1;
         UPDATE documents SET body = replace(body, '/srv/project', ?2);";
@@ -60,7 +62,7 @@ async fn with_home_of_0_1_0() -> Sandbox {
 const JOB_OF_0_1_0: &str = "job_01a2d7a7be8b76b9ac804cb5c46b4752";
 
 #[tokio::test]
-async fn the_history_totals_preferences_and_sign_in_of_0_1_0_are_kept() {
+async fn the_history_totals_and_preferences_of_0_1_0_are_kept() {
     let sandbox = with_home_of_0_1_0().await;
     let gateway = sandbox.serve().await;
 
@@ -77,9 +79,41 @@ async fn the_history_totals_preferences_and_sign_in_of_0_1_0_are_kept() {
 
     assert_eq!(gateway.ask("x").await.ok()["model"], "composer-2.5");
     assert_contains(gateway.get("/settings").await.body, r#"value="400""#);
+}
 
+#[tokio::test]
+async fn a_cookie_of_0_1_0_which_other_servers_may_have_seen_is_void() {
+    let (_sandbox, gateway) = serving(with_home_of_0_1_0().await).await;
     let cookie = format!("cursor_relay_{}=df577654628b4233b952e597da785770", gateway.port());
-    send(gateway.anonymous(Method::GET, "/api/status").header("cookie", cookie)).await.ok();
+    send(gateway.anonymous(Method::GET, "/api/status").header("cookie", cookie)).await.error(401, "invalid_api_key");
+}
+
+#[tokio::test]
+async fn every_total_of_0_1_0_is_unchanged_by_the_upgrade() {
+    let sandbox = with_home_of_0_1_0().await;
+    let totals = async || -> Vec<String> {
+        let sql = "SELECT json_array(is_fake, model, bucket, runs, failed_runs, input_tokens, cached_tokens,
+                   output_tokens, estimated_runs, costed_runs, cost_cents, charged_cents) FROM totals";
+        sqlx::query_scalar(sql).fetch_all(&mut sandbox.database().await).await.unwrap()
+    };
+    let before = totals().await;
+    let gateway = sandbox.serve().await;
+    assert!(!before.is_empty());
+    assert_eq!(totals().await, before);
+
+    let usage = gateway.get("/api/usage").await.ok();
+    assert_eq!(usage["total"]["billed_runs"], 2);
+    assert_eq!(usage["projects"], json!([merged(usage["total"].clone(), json!({"project": null}))]));
+}
+
+#[tokio::test]
+async fn the_runs_of_0_1_0_become_conversations() {
+    let (sandbox, gateway) = serving(with_home_of_0_1_0().await).await;
+    let rows = gateway.get("/api/conversations").await.ok()["data"].take();
+    let facts = |row: &Value| json!([row["title"], row["project"], row["latest"]["protocol"], row["steps"]]);
+    assert_eq!(facts(&rows[0]), json!(["Renew the files", sandbox.path("project"), null, 1]));
+    assert_eq!(facts(&rows[1]), json!(["How is the weather?", null, "responses", 1]));
+    assert_eq!([0, 1].map(|index| rows[index]["usage"]["input_tokens"].as_i64().unwrap()).iter().sum::<i64>(), 2900);
 }
 
 #[tokio::test]

@@ -37,7 +37,7 @@ pub async fn show(
     page: Page,
     Query(query): Query<UsageQuery>,
 ) -> Result<Html<String>> {
-    let days = query.days()?;
+    let days = query.days()?.unwrap_or(30);
     let live = RunFilter { statuses: Status::LIVE.into(), ..RunFilter::default() };
     let (health, live, usage) = tokio::try_join!(
         relay.health(HEALTH_TIMEOUT),

@@ -1,0 +1,99 @@
+//! Reading a run's text for a page, at a cost that is in step with what the page shows.
+
+use std::collections::HashMap;
+
+use memchr::memmem;
+use sqlx::types::Json;
+
+use super::{Part, Store};
+use crate::types::failure::Result;
+
+/// A smaller document is as quickly read whole.
+const MIN_PREVIEWED_BYTES: usize = 64 * 1024;
+/// An inline image's data follows this. It cannot occur inside a JSON string, where quotes are escaped.
+const IMAGE_DATA: &str = r#""base64":""#;
+
+/// The end of one of a run's parts, as JSON documents. The images in the larger ones have no data.
+#[derive(Default)]
+pub struct Preview {
+    pub documents: Vec<String>,
+    /// So many earlier documents did not fit.
+    pub left_out: usize,
+    /// The whole part has this size, with its images.
+    pub stored_bytes: usize,
+}
+
+/// Returns `None` if the document needs no preview.
+pub(super) fn without_image_data(document: &str) -> Option<String> {
+    if document.len() < MIN_PREVIEWED_BYTES {
+        return None;
+    }
+    let (mut preview, mut rest) = (String::new(), document);
+    while let Some(found) = memmem::find(rest.as_bytes(), IMAGE_DATA.as_bytes()) {
+        let (kept, data) = rest.split_at(found + IMAGE_DATA.len());
+        preview.push_str(kept);
+        rest = &data[memchr::memchr(b'"', data.as_bytes())?..];
+    }
+    (!preview.is_empty()).then(|| preview + rest)
+}
+
+impl Store {
+    /// Returns the last document, and as many before it as fit in `max_bytes`.
+    pub async fn preview(&self, run_id: &str, part: Part, max_bytes: u32) -> Result<Preview> {
+        // `octet_length` does not read the text that it measures.
+        let sql = "
+            WITH RECURSIVE list (previous, document, is_last, stored, shown) AS (
+                SELECT last_link, NULL, NULL, 0, 0
+                FROM run_parts WHERE run_seq = (SELECT seq FROM runs WHERE id = ?) AND part = ?
+                UNION ALL
+                SELECT link.previous, link.document, list.document IS NULL, octet_length(whole.body),
+                    shown + ifnull(octet_length(preview.body), octet_length(whole.body))
+                FROM list JOIN links link ON link.digest = list.previous
+                JOIN documents whole ON whole.digest = link.document
+                LEFT JOIN previews preview ON preview.digest = link.document
+            )
+            SELECT stored, iif(is_last OR shown <= ?, ifnull(
+                (SELECT body FROM previews WHERE digest = document),
+                (SELECT body FROM documents WHERE digest = document)), NULL)
+            FROM list WHERE document IS NOT NULL";
+        let last_first: Vec<(u32, Option<String>)> =
+            sqlx::query_as(sql).bind(run_id).bind(part).bind(max_bytes).fetch_all(&self.readers).await?;
+        let mut preview = Preview::default();
+        for (stored_bytes, document) in last_first.into_iter().rev() {
+            preview.stored_bytes += stored_bytes as usize;
+            match document {
+                Some(document) => preview.documents.push(document),
+                None => preview.left_out += 1,
+            }
+        }
+        Ok(preview)
+    }
+
+    /// Returns the last document of each run's output by the run's `seq`, unless it is a large one.
+    pub async fn last_outputs(&self, run_seqs: &[i64]) -> Result<HashMap<i64, String>> {
+        let sql = "
+            SELECT run_seq, body FROM run_parts
+            CROSS JOIN links ON links.digest = last_link CROSS JOIN documents ON documents.digest = document
+            WHERE run_seq IN (SELECT value FROM json_each(?)) AND part = ? AND octet_length(body) < ?";
+        let query = sqlx::query_as(sql).bind(Json(run_seqs)).bind(Part::Output).bind(MIN_PREVIEWED_BYTES as i64);
+        Ok(query.fetch_all(&self.readers).await?.into_iter().collect())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::types::content::{Content, Image};
+    use crate::types::item::{Item, Role};
+
+    fn message(image_data: &str) -> String {
+        let image = Content::Image(Image::Inline { mime_type: "image/png".into(), base64: image_data.into() });
+        let content = vec![image.clone(), Content::Text(r#"{"base64":"stays"}"#.into()), image];
+        serde_json::to_string(&Item::Message { role: Role::User, content }).unwrap()
+    }
+
+    #[test]
+    fn a_preview_lacks_only_the_data_of_images() {
+        assert_eq!(without_image_data(&message(&"A".repeat(MIN_PREVIEWED_BYTES))), Some(message("")));
+    }
+}
