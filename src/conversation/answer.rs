@@ -1,8 +1,9 @@
-//! The reply as its client gets it: redacted, cut at the output limit, and held back while it may not be JSON.
+//! The reply as its client gets it: redacted, cut where the client wants, and held back while it may not be JSON.
 
 use tokio::sync::mpsc::{self, OwnedPermit};
 
-use super::Format;
+use super::stop::StopFinder;
+use super::{Format, OutputLimit, Request};
 use crate::types::event::{Event, Outcome, Usage};
 use crate::types::failure::{Code, Failure, Result};
 use crate::types::item::Output;
@@ -17,7 +18,12 @@ pub struct Answer {
     pub output: Output,
     /// All that the model wrote, also what was held back or cut off.
     pub bytes: usize,
-    byte_limit: Option<usize>,
+    /// The reply ended at a stop sequence, so the model has written more than the client knows.
+    pub has_stopped_early: bool,
+    limit: Option<OutputLimit>,
+    /// This much counts towards the limit.
+    limited_bytes: usize,
+    stop_finder: StopFinder,
     redactor: StreamRedactor,
     /// The text that `redactor` is reading is reasoning.
     is_reasoning: bool,
@@ -29,16 +35,19 @@ pub struct Answer {
 }
 
 impl Answer {
-    pub fn new(format: &Format, max_tokens: Option<u32>, redactor: Redactor) -> Result<(Self, mpsc::Receiver<Event>)> {
+    pub fn new(request: &Request, redactor: Redactor) -> Result<(Self, mpsc::Receiver<Event>)> {
         let (client, events) = mpsc::channel(CLIENT_BACKLOG);
         let reserve = || client.clone().try_reserve_owned().map_err(|_| client_left());
         let answer = Self {
             output: Output::default(),
             bytes: 0,
-            byte_limit: max_tokens.map(|tokens| (tokens as usize).saturating_mul(Usage::BYTES_PER_TOKEN)),
+            has_stopped_early: false,
+            limit: request.output_limit,
+            limited_bytes: 0,
+            stop_finder: StopFinder::new(request.stop_sequences.clone()),
             redactor: StreamRedactor::new(redactor),
             is_reasoning: false,
-            held: format.is_json().then(Output::default),
+            held: request.format.is_json().then(Output::default),
             closing: [reserve()?, reserve()?],
             client,
         };
@@ -50,32 +59,60 @@ impl Answer {
         client_left()
     }
 
-    /// `Some` if the output limit is reached. A call's arguments stay as they are: they may be a file's new content.
-    pub fn write(&mut self, mut event: Event) -> Result<Option<Outcome>> {
+    /// Returns an outcome if the reply ends here. A call's arguments stay as they are: they may be a file's content.
+    pub fn write(&mut self, event: Event) -> Result<Option<Outcome>> {
         let goes_on =
             if self.is_reasoning { matches!(event, Event::Reasoning(_)) } else { matches!(event, Event::Text(_)) };
         if !goes_on {
-            let rest = self.redactor.finish();
-            let rest = if self.is_reasoning { Event::Reasoning(rest) } else { Event::Text(rest) };
-            self.is_reasoning = matches!(event, Event::Reasoning(_));
-            if let Some(cut_short) = self.write_clean(rest)? {
-                return Ok(Some(cut_short));
+            if let Some(end) = self.finish_item()? {
+                return Ok(Some(end));
             }
+            self.is_reasoning = matches!(event, Event::Reasoning(_));
         }
-        if let Event::Text(delta) | Event::Reasoning(delta) = &mut event {
-            *delta = self.redactor.push(std::mem::take(delta));
+        match event {
+            Event::Text(delta) | Event::Reasoning(delta) => {
+                let clean = self.redactor.push(delta);
+                self.write_delta(clean)
+            }
+            other => self.write_within_limit(other),
         }
-        self.write_clean(event)
     }
 
-    fn write_clean(&mut self, mut event: Event) -> Result<Option<Outcome>> {
-        let room = self.byte_limit.map_or(usize::MAX, |limit| limit.saturating_sub(self.bytes));
+    /// Lets go of the text that might have begun a secret or a stop sequence.
+    fn finish_item(&mut self) -> Result<Option<Outcome>> {
+        let rest = self.redactor.finish();
+        if let Some(end) = self.write_delta(rest)? {
+            return Ok(Some(end));
+        }
+        let rest = self.stop_finder.finish();
+        self.write_within_limit(Event::Text(rest))
+    }
+
+    fn write_delta(&mut self, delta: String) -> Result<Option<Outcome>> {
+        if self.is_reasoning {
+            return self.write_within_limit(Event::Reasoning(delta));
+        }
+        let (text, stop_sequence) = self.stop_finder.push(delta);
+        let cut_short = self.write_within_limit(Event::Text(text))?;
+        let Some(sequence) = stop_sequence.filter(|_| cut_short.is_none()) else { return Ok(cut_short) };
+        self.has_stopped_early = true;
+        self.pass_on(Event::StopSequence(sequence))?;
+        Ok(Some(Outcome::Completed))
+    }
+
+    fn write_within_limit(&mut self, mut event: Event) -> Result<Option<Outcome>> {
+        let limit = self.limit.filter(|limit| limit.counts_reasoning || !matches!(event, Event::Reasoning(_)));
+        let byte_limit = limit.map(|limit| (limit.tokens as usize).saturating_mul(Usage::BYTES_PER_TOKEN));
+        let room = byte_limit.map_or(usize::MAX, |limit| limit.saturating_sub(self.limited_bytes));
         let bytes = match &event {
             Event::Text(delta) | Event::Reasoning(delta) => delta.len(),
             Event::ToolCalls(calls) => calls.iter().map(|call| call.arguments.len()).sum(),
             _ => 0,
         };
         self.bytes += bytes;
+        if limit.is_some() {
+            self.limited_bytes += bytes;
+        }
         if self.bytes > MAX_ANSWER_BYTES {
             return Err(Code::RunFailed.because("The answer grew past 32 MB, so the run was stopped."));
         }
@@ -103,11 +140,8 @@ impl Answer {
         Ok(outcome)
     }
 
-    /// The model has finished.
-    pub fn complete(&mut self, format: &Format) -> Result<Outcome> {
-        if let Some(cut_short) = self.write(Event::MessageEnd)? {
-            return Ok(cut_short);
-        }
+    /// Checks the text that was held back, and passes it on.
+    pub fn release_json(&mut self, format: &Format) -> Result<()> {
         if let Some(held) = self.held.take() {
             // The answer is the last message, unless reasoning has cut that in pieces.
             let messages: Vec<_> = held.messages().collect();
@@ -115,7 +149,7 @@ impl Answer {
             let json = format.check(last).or_else(|failure| format.check(&whole).map_err(|_| failure))?;
             self.pass_on(Event::Text(json.to_owned()))?;
         }
-        Ok(Outcome::Completed)
+        Ok(())
     }
 
     pub fn end(self, context: Option<Usage>, outcome: Outcome) {

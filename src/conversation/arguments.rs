@@ -5,6 +5,8 @@
 
 use serde_json::Value;
 
+use crate::util::json;
+
 /// Beyond this a double no longer holds every whole number.
 const MAX_EXACT_INTEGER: f64 = 9_007_199_254_740_992.0;
 /// Ends the expansion of a schema that refers to itself.
@@ -37,7 +39,7 @@ fn repair_value(value: &mut Value, schemas: Vec<&Value>, root: &Value) {
     };
     if !fits(value) && !schemas.iter().any(is_listed) {
         let mut other_form = match &*value {
-            Value::String(text) => serde_json::from_str(text).ok().filter(|parsed: &Value| !parsed.is_null()),
+            Value::String(text) => json::parse(text).ok().filter(|parsed: &Value| !parsed.is_null()),
             Value::Number(_) | Value::Bool(_) => Some(Value::String(value.to_string())),
             _ => None,
         };

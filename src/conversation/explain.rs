@@ -16,9 +16,12 @@ pub fn explain(continuation: &Continuation) -> Explanation {
         Continuation::RebuiltUnknownHistory => {
             ("rebuilt", "no agent had seen this history: it was forked, edited or compacted, or its agent is gone")
         }
-        Continuation::RebuiltChangedSetup => ("rebuilt", "the model, instructions, tools, format or thread changed"),
+        Continuation::RebuiltChangedSetup => (
+            "rebuilt",
+            "the instructions, tools, format or thread changed, or the model did in the middle of a tool loop",
+        ),
         Continuation::RebuiltInterruptedTools => {
-            ("rebuilt", "a run was waiting for tool outputs, and got something else")
+            ("rebuilt", "a run was waiting for tool outputs, and could not take what came")
         }
         Continuation::RebuiltLostAgent => ("rebuilt", "the agent that knew the history had stopped working"),
         Continuation::RebuiltOnCloud => ("rebuilt", "a cloud agent serves one request"),

@@ -1,7 +1,7 @@
 //! Digests of what a request means, to recognise a history that an agent has already seen.
 //!
-//! Left out is whatever clients change without meaning anything by it: item ids, statuses,
-//! reasoning, descriptions, key order, and how text is cut into parts.
+//! Left out is whatever clients change without meaning anything by it: item ids, statuses, reasoning, descriptions,
+//! key order, how text is cut into parts, and the arguments of the calls that we handed out.
 
 use blake3::{Hash, Hasher};
 use serde_json::Value;
@@ -9,53 +9,129 @@ use serde_json::Value;
 use super::prepare::Prepared;
 use super::{Format, ToolInput};
 use crate::types::content::Image;
+use crate::types::event::ToolCall;
 use crate::types::item::{Item, Role};
+use crate::util::json;
 
-/// The digest after each item of a history. Equal digests mean equal histories up to there.
+/// The digest after each step of a history. Equal digests mean equal histories up to there.
+///
+/// A step is one item, or all that the assistant said and called in a row.
 #[derive(Default)]
-pub struct HistoryHashes(Vec<Hash>);
+pub struct HistoryHashes {
+    steps: Vec<Step>,
+    item_count: usize,
+    /// The history ends with this turn, which is no step until it is over.
+    open_turn: AssistantTurn,
+}
 
-impl HistoryHashes {
-    pub fn extend<'a>(&mut self, items: impl IntoIterator<Item = &'a Item>) {
-        for item in items.into_iter().filter(|item| !matches!(item, Item::Reasoning(_))) {
-            let mut digest = Digest::default();
-            digest.field(self.0.last().map_or(&[][..], |last| last.as_bytes())).item(item);
-            self.0.push(digest.0.finalize());
-        }
-    }
+struct Step {
+    digest: Hash,
+    /// This many items lead up to the step's end.
+    item_count: usize,
+}
 
-    pub fn end(&self) -> Option<Position> {
-        Some(Position { length: self.0.len(), digest: *self.0.last()? })
-    }
-
-    /// Whether this history is that one, and then some more.
-    pub fn goes_on_from(&self, position: &Position) -> bool {
-        position.length < self.0.len() && self.0.get(position.length - 1) == Some(&position.digest)
-    }
+#[derive(Default)]
+struct AssistantTurn {
+    /// It has no white space, since clients trim, split and join what the model said.
+    text: String,
+    calls: Vec<Hash>,
 }
 
 #[derive(Debug, Clone, Copy)]
 pub struct Position {
-    /// This is at least one.
-    pub length: usize,
+    last_step: usize,
     digest: Hash,
+}
+
+impl Position {
+    /// Returns a byte that is as good as random, but the same for the same history.
+    pub fn as_random_byte(&self) -> u8 {
+        self.digest.as_bytes()[0]
+    }
+}
+
+impl HistoryHashes {
+    pub fn extend<'a>(&mut self, items: impl IntoIterator<Item = &'a Item>) {
+        for item in items {
+            match item {
+                Item::Reasoning(_) => continue,
+                Item::Message { role: Role::Assistant, .. } => {
+                    self.open_turn.text.extend(item.text().split_whitespace());
+                    self.item_count += 1;
+                }
+                Item::ToolCall(call) => {
+                    self.open_turn.calls.push(Digest::default().call(call).0.finalize());
+                    self.item_count += 1;
+                }
+                Item::Message { role, .. } => self.add_item(&role.to_string(), item),
+                Item::ToolOutput { call_id, .. } => self.add_item(&format!("output of {call_id}"), item),
+            }
+        }
+    }
+
+    pub fn end(mut self) -> Option<Position> {
+        self.close_turn();
+        Some(Position { last_step: self.steps.len().checked_sub(1)?, digest: self.steps.last()?.digest })
+    }
+
+    /// If this history is that one and then some more, returns how many of its items that one stands for.
+    pub fn items_up_to(&self, position: &Position) -> Option<usize> {
+        let step = self.steps.get(position.last_step).filter(|step| step.digest == position.digest)?;
+        Some(step.item_count).filter(|seen| *seen < self.item_count)
+    }
+
+    fn add_item(&mut self, speaker: &str, item: &Item) {
+        self.close_turn();
+        let mut digest = self.next_digest();
+        digest.field(speaker).field(&*item.text());
+        for image in item.images() {
+            digest.field(match image {
+                Image::Inline { base64, .. } => &**base64,
+                Image::Url(url) => url,
+            });
+        }
+        self.item_count += 1;
+        self.add_step(&digest);
+    }
+
+    /// A blank turn is no step, as some clients drop it.
+    fn close_turn(&mut self) {
+        let AssistantTurn { text, calls } = std::mem::take(&mut self.open_turn);
+        if text.is_empty() && calls.is_empty() {
+            return;
+        }
+        let mut digest = self.next_digest();
+        digest.field("assistant").field(text);
+        for call in calls {
+            digest.field(call.as_bytes());
+        }
+        self.add_step(&digest);
+    }
+
+    fn next_digest(&self) -> Digest {
+        let mut digest = Digest::default();
+        digest.field(self.steps.last().map_or(&[][..], |last| last.digest.as_bytes()));
+        digest
+    }
+
+    fn add_step(&mut self, digest: &Digest) {
+        self.steps.push(Step { digest: digest.0.finalize(), item_count: self.item_count });
+    }
 }
 
 /// Everything that an agent is told once, and that cannot be changed afterwards.
 pub fn setup(prepared: &Prepared) -> Hash {
-    let Prepared { request, model, tool_registry, .. } = prepared;
+    let Prepared { request, tool_registry, .. } = prepared;
     let mut digest = Digest::default();
-    digest.field(model.to_string()).field(request.compat.to_string()).field([u8::from(request.parallel_calls)]);
-    digest
-        .field(request.instructions.as_deref().unwrap_or_default())
-        .field(request.thread.as_deref().unwrap_or_default());
+    digest.field([u8::from(request.parallel_calls), u8::from(prepared.tools_withheld)]);
+    digest.field(request.instructions.as_deref().unwrap_or_default());
+    digest.field(request.caller.thread().unwrap_or_default());
     match &request.format {
         Format::Text => digest.field("text"),
         Format::JsonObject => digest.field("object"),
         // Its descriptions are instructions for the answer, so here they count.
         Format::JsonSchema { schema, .. } => digest.json(schema, Descriptions::Count),
     };
-    digest.field([u8::from(prepared.tools_withheld)]);
     for (name, tool) in tool_registry.iter() {
         digest.field(name).field(tool.namespace.as_deref().unwrap_or_default()).field(&tool.name);
         match &tool.input {
@@ -82,29 +158,15 @@ impl Digest {
         self
     }
 
-    fn item(&mut self, item: &Item) {
-        match item {
-            // Clients trim what the model said.
-            Item::Message { role: Role::Assistant, .. } => self.field("assistant").field(item.text().trim()),
-            Item::Message { role, .. } => self.field(role.to_string()).field(&*item.text()),
-            Item::ToolOutput { call_id, .. } => self.field("output").field(call_id).field(&*item.text()),
-            Item::ToolCall(call) => {
-                self.field("call")
-                    .field(&call.call_id)
-                    .field(call.namespace.as_deref().unwrap_or_default())
-                    .field(&call.name);
-                match serde_json::from_str(&call.arguments).ok().filter(|_| !call.freeform) {
-                    Some(arguments) => self.json(&arguments, Descriptions::Count),
-                    None => self.field("raw").field(&call.arguments),
-                }
-            }
-            Item::Reasoning(_) => self,
-        };
-        for image in item.images() {
-            self.field(match image {
-                Image::Inline { base64, .. } => &**base64,
-                Image::Url(url) => url,
-            });
+    fn call(&mut self, call: &ToolCall) -> &mut Self {
+        self.field(&call.call_id).field(&call.name);
+        if call.has_our_id() {
+            return self;
+        }
+        self.field(call.namespace.as_deref().unwrap_or_default());
+        match json::parse(&call.arguments).ok().filter(|_| !call.freeform) {
+            Some(arguments) => self.json(&arguments, Descriptions::Count),
+            None => self.field("raw").field(&call.arguments),
         }
     }
 

@@ -6,6 +6,7 @@ use serde::de::IgnoredAny;
 use serde_json::Value;
 
 use crate::types::failure::{Code, Failure, Result};
+use crate::util::json;
 
 const MAX_SCHEMA_DEPTH: usize = 40;
 const MAX_REFERENCES: usize = 200;
@@ -56,20 +57,20 @@ impl Format {
 
     /// The JSON in `answer`. The failure quotes none of it, as it is recorded even when text is not.
     pub fn check<'a>(&self, answer: &'a str) -> Result<&'a str> {
-        let json = without_fence(answer.trim());
+        let text = without_fence(answer.trim());
         let not_json = |error: serde_json::Error| {
             refusal(format!("is not JSON (line {}, column {})", error.line(), error.column()))
         };
         match self {
             Self::Text => return Ok(answer),
             Self::JsonObject => {
-                serde_json::from_str::<IgnoredAny>(json).map_err(not_json)?;
-                if !json.starts_with('{') {
+                json::parse::<IgnoredAny>(text).map_err(not_json)?;
+                if !text.starts_with('{') {
                     return Err(refusal("is JSON, but not an object".to_owned()));
                 }
             }
             Self::JsonSchema { validator, has_references, .. } => {
-                let value = serde_json::from_str(json).map_err(not_json)?;
+                let value = json::parse(text).map_err(not_json)?;
                 if !validator.is_valid(&value) {
                     // To name the place, the validator tries every path through the references, which can take years.
                     let error = if *has_references { None } else { validator.validate(&value).err() };
@@ -78,7 +79,7 @@ impl Format {
                 }
             }
         }
-        Ok(json)
+        Ok(text)
     }
 }
 
@@ -93,8 +94,10 @@ fn depth<'a>(schema: &'a Value, references: &mut HashSet<&'a str>) -> usize {
     children.map(|child| 1 + depth(child, references)).max().unwrap_or(0)
 }
 
+/// Models often put a sentence before the block, or after it. Bare JSON may have a fence inside a string.
 fn without_fence(answer: &str) -> &str {
-    let Some(fenced) = answer.strip_prefix("```").and_then(|rest| rest.strip_suffix("```")) else { return answer };
+    let fenced = answer.split_once("```").and_then(|(_, rest)| rest.rsplit_once("```"));
+    let Some((fenced, _)) = fenced.filter(|_| json::parse::<IgnoredAny>(answer).is_err()) else { return answer };
     let fenced = fenced.trim_matches('`').trim_start_matches(' ');
     let has_label = fenced.get(..4).is_some_and(|label| label.eq_ignore_ascii_case("json"));
     fenced[if has_label { 4 } else { 0 }..].trim()

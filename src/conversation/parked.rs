@@ -11,12 +11,16 @@ use parking_lot::Mutex;
 use tokio::time::Instant;
 
 use super::fingerprint::{HistoryHashes, Position};
+use crate::model::Model;
 use crate::store::Continuation;
 use crate::types::item::{Item, Role};
+use crate::types::origin::Purpose;
 
 const PARKED_FOR: Duration = Duration::from_secs(30 * 60);
 /// Idle and held agents are counted apart, so that neither kind crowds out the other.
-const MAX_AGENTS_OF_A_KIND: usize = 32;
+const MAX_AGENTS_OF_A_KIND: usize = 64;
+/// Few clients come back after this long.
+const STALE_AFTER: Duration = Duration::from_secs(10 * 60);
 
 pub struct Parked<T> {
     pub agent: T,
@@ -24,32 +28,50 @@ pub struct Parked<T> {
     pub setup: Hash,
     pub thread: Option<String>,
     pub position: Position,
-    /// The calls whose outputs a held run waits for. Empty for an idle agent.
-    pub awaited: BTreeSet<String>,
+    /// This is `None` for an idle agent.
+    pub hold: Option<Hold>,
     pub since: Instant,
+}
+
+/// A run that waits for tool outputs.
+pub struct Hold {
+    pub call_ids: BTreeSet<String>,
+    /// A run cannot change its model, though its agent can between runs.
+    pub model: Model,
+    /// The client demanded a call. It often wants only the arguments, and then never answers.
+    pub was_demanded: bool,
 }
 
 pub struct Lookup<'a> {
     pub setup: Hash,
+    pub model: &'a Model,
     pub thread: Option<&'a str>,
+    pub purpose: Purpose,
     pub items: &'a [Item],
     pub hashes: &'a HistoryHashes,
 }
 
 pub struct Claim<T> {
     pub how: Continuation,
-    pub parked: Option<Parked<T>>,
+    pub claimed: Option<Claimed<T>>,
     /// This is known even when the agent is of no use.
     pub conversation: Option<String>,
 }
 
+pub struct Claimed<T> {
+    pub agent: T,
+    /// The agent knows this many of the request's items.
+    pub seen: usize,
+    pub parked_at: Instant,
+}
+
 impl<T> Claim<T> {
     pub fn none(how: Continuation) -> Self {
-        Self { how, parked: None, conversation: None }
+        Self { how, claimed: None, conversation: None }
     }
 }
 
-/// It holds `None` once it is closed.
+/// The oldest agent comes first. It holds `None` once it is closed.
 pub struct AgentPool<T>(Mutex<Option<Vec<Parked<T>>>>);
 
 impl<T> Default for AgentPool<T> {
@@ -61,13 +83,17 @@ impl<T> Default for AgentPool<T> {
 impl<T> AgentPool<T> {
     pub fn park(&self, parked: Parked<T>) {
         let Some(all) = &mut *self.0.lock() else { return };
-        let is_same_kind = |other: &Parked<T>| other.is_held() == parked.is_held();
-        if all.iter().filter(|other| is_same_kind(other)).count() >= MAX_AGENTS_OF_A_KIND
-            && let Some(oldest) = all.iter().position(is_same_kind)
-        {
-            all.remove(oldest);
-        }
+        let is_held = parked.hold.is_some();
         all.push(parked);
+        let same_kind: Vec<_> = (0..all.len()).filter(|index| all[*index].hold.is_some() == is_held).collect();
+        if same_kind.len() <= MAX_AGENTS_OF_A_KIND {
+            return;
+        }
+        // Dropping the oldest would hit each of the loops that take turns just before its next step. So where no
+        // agent is plainly of less use than the others, chance decides.
+        let unwanted = same_kind.iter().find(|index| all[**index].is_unlikely_to_be_claimed());
+        let dice = all.last().map_or(0, |newest| newest.position.as_random_byte());
+        all.remove(*unwanted.unwrap_or(&same_kind[usize::from(dice) % MAX_AGENTS_OF_A_KIND]));
     }
 
     /// This also drops the held runs that this request shows to be abandoned.
@@ -76,24 +102,33 @@ impl<T> AgentPool<T> {
         let mut none = Vec::new();
         let all = guard.as_mut().unwrap_or(&mut none);
 
-        let fitting = all.iter().enumerate().filter(|(_, parked)| parked.fits(lookup));
-        let best = fitting.max_by_key(|(_, parked)| parked.position.length).map(|(index, _)| index);
-        let parked = best.map(|index| all.remove(index));
-        let relative = all.iter().rfind(|parked| lookup.hashes.goes_on_from(&parked.position));
-        let mut conversation = parked.as_ref().or(relative).map(|parked| parked.conversation.clone());
-        let has_other_setup = relative.is_some_and(|parked| parked.setup != lookup.setup);
+        let relative = all.iter().rfind(|parked| lookup.hashes.items_up_to(&parked.position).is_some());
+        let has_other_setup = relative.is_some_and(|parked| !parked.has_setup_of(lookup));
+        let mut conversation = relative.map(|parked| parked.conversation.clone());
+        let fitting = all.iter().enumerate().filter_map(|(index, parked)| Some((parked.seen_items(lookup)?, index)));
+        let best = fitting.max().map(|(seen, index)| (seen, all.remove(index)));
         let abandoned: Vec<_> = all.extract_if(.., |parked| parked.is_abandoned_by(lookup)).collect();
         conversation = conversation.or(abandoned.first().map(|parked| parked.conversation.clone()));
 
-        let how = match &parked {
-            Some(parked) if parked.is_held() => Continuation::Resumed,
-            Some(_) => Continuation::Continued,
-            None if has_other_setup => Continuation::RebuiltChangedSetup,
-            None if !abandoned.is_empty() => Continuation::RebuiltInterruptedTools,
-            None if has_history(lookup.items) => Continuation::RebuiltUnknownHistory,
-            None => Continuation::New,
+        let Some((seen, parked)) = best else {
+            let how = match lookup.purpose {
+                Purpose::Side => Continuation::New,
+                _ if has_other_setup => Continuation::RebuiltChangedSetup,
+                _ if !abandoned.is_empty() => Continuation::RebuiltInterruptedTools,
+                _ if has_history(lookup.items) => Continuation::RebuiltUnknownHistory,
+                _ => Continuation::New,
+            };
+            return Claim { how, claimed: None, conversation };
         };
-        Claim { how, parked, conversation }
+        Claim {
+            how: if parked.hold.is_some() { Continuation::Resumed } else { Continuation::Continued },
+            claimed: Some(Claimed { agent: parked.agent, seen, parked_at: parked.since }),
+            conversation: Some(parked.conversation),
+        }
+    }
+
+    pub fn holds_runs(&self) -> bool {
+        self.0.lock().iter().flatten().any(|parked| parked.hold.is_some())
     }
 
     pub async fn expire_forever(&self) {
@@ -112,32 +147,37 @@ impl<T> AgentPool<T> {
 }
 
 impl<T> Parked<T> {
-    fn is_held(&self) -> bool {
-        !self.awaited.is_empty()
+    fn is_unlikely_to_be_claimed(&self) -> bool {
+        self.hold.as_ref().is_some_and(|hold| hold.was_demanded) || self.since.elapsed() > STALE_AFTER
     }
 
-    fn fits(&self, lookup: &Lookup) -> bool {
-        if self.setup != lookup.setup || !lookup.hashes.goes_on_from(&self.position) {
-            return false;
+    fn has_setup_of(&self, lookup: &Lookup) -> bool {
+        self.setup == lookup.setup && self.hold.as_ref().is_none_or(|hold| hold.model == *lookup.model)
+    }
+
+    /// If the agent can take the request, returns how many of its items it knows.
+    fn seen_items(&self, lookup: &Lookup) -> Option<usize> {
+        if lookup.purpose == Purpose::Side || !self.has_setup_of(lookup) {
+            return None;
         }
-        // A held run can be given nothing but the outputs of its calls, and needs them all.
-        let new_items = &lookup.items[self.position.length..];
-        let answered =
-            new_items.iter().map(|item| if let Item::ToolOutput { call_id, .. } = item { Some(call_id) } else { None });
-        !self.is_held()
-            || new_items.len() == self.awaited.len()
-                && answered.collect::<BTreeSet<_>>() == self.awaited.iter().map(Some).collect()
+        let seen = lookup.hashes.items_up_to(&self.position)?;
+        let Some(hold) = &self.hold else { return Some(seen) };
+        // A held run needs one output for each of its calls, and can take no others.
+        let mut answered: Vec<_> = lookup.items[seen..].iter().filter_map(Item::answered_call).collect();
+        answered.sort_unstable();
+        (lookup.purpose != Purpose::Compaction && answered.into_iter().eq(&hold.call_ids)).then_some(seen)
     }
 
     /// A sub-agent's history may show its parent's open calls, but it has a thread of its own.
     fn is_abandoned_by(&self, lookup: &Lookup) -> bool {
-        let mentions_call = |item: &Item| match item {
-            Item::ToolCall(call) => self.awaited.contains(&call.call_id),
-            _ => false,
-        };
-        self.is_held()
-            && self.thread.as_deref() == lookup.thread
-            && (self.thread.is_some() || lookup.items.iter().any(mentions_call))
+        let Some(hold) = &self.hold else { return false };
+        if lookup.purpose == Purpose::Side || self.thread.as_deref() != lookup.thread {
+            return false;
+        }
+        // A side request that does not say so still has instructions or tools of its own.
+        let replaces_history = self.setup == lookup.setup || lookup.purpose == Purpose::Compaction;
+        let is_its_call = |item: &Item| matches!(item, Item::ToolCall(call) if hold.call_ids.contains(&call.call_id));
+        self.thread.is_some() && replaces_history || lookup.items.iter().any(is_its_call)
     }
 }
 
@@ -176,25 +216,49 @@ mod tests {
         hashes
     }
 
+    fn open_calls(items: &[Item]) -> BTreeSet<String> {
+        let call_id = |item: &Item| if let Item::ToolCall(call) = item { Some(call.call_id.clone()) } else { None };
+        items.iter().rev().map_while(call_id).collect()
+    }
+
     fn parked<T>(agent: T, setup: u8, items: &[Item]) -> Parked<T> {
-        let open_calls = items
-            .iter()
-            .rev()
-            .map_while(|item| if let Item::ToolCall(call) = item { Some(call.call_id.clone()) } else { None });
-        let (setup, position) = (blake3::hash(&[setup]), hashes(items).end().unwrap());
+        let hold = Hold { call_ids: open_calls(items), model: Model::gateway_default(), was_demanded: false };
         Parked {
             agent,
             conversation: "c".into(),
-            setup,
+            setup: blake3::hash(&[setup]),
             thread: None,
-            position,
-            awaited: open_calls.collect(),
+            position: hashes(items).end().unwrap(),
+            hold: Some(hold).filter(|hold| !hold.call_ids.is_empty()),
             since: Instant::now(),
         }
     }
 
     fn claim<T>(pool: &AgentPool<T>, setup: u8, items: &[Item]) -> Claim<T> {
-        pool.claim(&Lookup { setup: blake3::hash(&[setup]), thread: None, items, hashes: &hashes(items) })
+        pool.claim(&Lookup {
+            setup: blake3::hash(&[setup]),
+            model: &Model::gateway_default(),
+            thread: None,
+            purpose: Purpose::Turn,
+            items,
+            hashes: &hashes(items),
+        })
+    }
+
+    /// Returns how many runs these tool loops cost if they take turns.
+    fn runs_for_loops(pool: &AgentPool<()>, loops: usize, steps: usize) -> usize {
+        let mut histories: Vec<_> = (0..loops).map(|n| vec![Item::said(Role::User, n.to_string())]).collect();
+        let mut runs = 0;
+        for step in 0..steps {
+            for (number, history) in histories.iter_mut().enumerate() {
+                runs += usize::from(claim(pool, 0, history).claimed.is_none());
+                let id = format!("{number}.{step}");
+                history.push(call(&id));
+                pool.park(parked((), 0, history));
+                history.push(output(&id));
+            }
+        }
+        runs
     }
 
     #[tokio::test(start_paused = true)]
@@ -210,12 +274,29 @@ mod tests {
     }
 
     #[test]
-    fn the_oldest_agent_makes_room() {
+    fn one_loop_too_many_costs_only_a_few_more_runs() {
+        assert_eq!(runs_for_loops(&AgentPool::default(), MAX_AGENTS_OF_A_KIND, 5), MAX_AGENTS_OF_A_KIND);
+        let runs = runs_for_loops(&AgentPool::default(), MAX_AGENTS_OF_A_KIND + 1, 5);
+        assert!(runs < MAX_AGENTS_OF_A_KIND + 16, "{runs}");
+    }
+
+    #[test]
+    fn runs_that_were_left_behind_do_not_keep_new_loops_out() {
         let pool = AgentPool::default();
-        let history = |n: usize| vec![Item::said(Role::Assistant, n.to_string()), Item::said(Role::User, "more")];
-        (0..=MAX_AGENTS_OF_A_KIND).for_each(|n| pool.park(parked(n, 0, &history(n)[..1])));
-        assert!(claim(&pool, 0, &history(0)).parked.is_none());
-        assert_eq!(claim(&pool, 0, &history(1)).parked.unwrap().agent, 1);
+        (0..MAX_AGENTS_OF_A_KIND).for_each(|n| pool.park(parked((), 1, &[call(&format!("left {n}"))])));
+        assert!(runs_for_loops(&pool, 2, 20) <= 3);
+    }
+
+    #[test]
+    fn a_run_whose_call_was_demanded_makes_room_first() {
+        let pool = AgentPool::default();
+        pool.park(parked((), 0, &[call("loop")]));
+        for number in 0..10 * MAX_AGENTS_OF_A_KIND {
+            let mut demanded = parked((), 0, &[call(&number.to_string())]);
+            demanded.hold.as_mut().unwrap().was_demanded = true;
+            pool.park(demanded);
+        }
+        assert_eq!(claim(&pool, 0, &[call("loop"), output("loop")]).how, Continuation::Resumed);
     }
 
     proptest! {
@@ -230,7 +311,7 @@ mod tests {
                 let which = usize::from(which) % conversations.len();
                 let (mut setup, mut items) = conversations[which].clone();
                 let (place, word) = (usize::from(place) % items.len().max(1), (word % 2).to_string());
-                let awaited = items.last().map(|_| parked((), 0, &items).awaited).unwrap_or_default();
+                let awaited = open_calls(&items);
                 let is_plain = action % 8 > 4;
                 match action % 8 {
                     0 => items.truncate(place),
@@ -245,13 +326,12 @@ mod tests {
                 }
 
                 let claim = claim(&pool, setup, &items);
-                if let Some(Parked { agent: (its_setup, seen), position, awaited, .. }) = &claim.parked {
-                    prop_assert_eq!((*its_setup, &seen[..]), (setup, &items[..position.length]));
-                    let outputs: Vec<_> = awaited.iter().map(|id| output(id)).collect();
-                    prop_assert!(outputs.is_empty() || items[position.length..] == outputs);
+                if let Some(Claimed { agent: (its_setup, known), seen, .. }) = &claim.claimed {
+                    prop_assert_eq!((*its_setup, &known[..]), (setup, &items[..*seen]));
+                    prop_assert!(open_calls(known).iter().all(|id| items[*seen..].contains(&output(id))));
                 }
                 let plainly_goes_on = number == 1 && is_plain && conversations.len() == 1;
-                prop_assert!(!plainly_goes_on || claim.parked.is_some());
+                prop_assert!(!plainly_goes_on || claim.claimed.is_some());
 
                 match reply % 3 {
                     0 => items.extend([call(&format!("a{number}")), call(&format!("b{number}"))]),

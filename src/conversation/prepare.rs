@@ -1,24 +1,21 @@
 //! Working out whether and how a request can be served.
 
+use super::tool_rule;
 use super::tools::ToolRegistry;
-use super::{Conversations, FieldNames, Request};
+use super::{Conversations, FieldNames, Request, Storage, ToolChoice};
 use crate::config::Compat;
 use crate::model::Model;
-use crate::store::{Part, Status};
 use crate::types::backend::Backend;
-use crate::types::content::Image;
+use crate::types::content::{Content, Image};
 use crate::types::failure::{Code, Failure, Result};
-use crate::types::item::{Item, Role};
+use crate::types::item::{self, Item};
 
 const STRICT_REFUSAL: &str = "This request declares tools, which the compat mode `strict` refuses. Use `tools` for \
     real tool calls (it needs Cursor's SDK Bridge) or `codex-text` for an answer in text. Set the mode with \
     RESPONSES_COMPAT, or per request with the header x-relay-compat.";
 const OWN_TOOLS_ASIDE: &str = "Answer directly in text, without using any of your own tools.";
-const NO_TOOLS_RULE: &str = "No tools are available in this conversation, whatever other instructions say. You cannot \
-    run commands or read or edit files, and must not claim to have done so. Answer in text, and show the user any \
-    command or change that they should apply.";
 
-/// A request that can be served, with its whole history in `request.items`.
+/// A request that can be served, with its whole history in `request.items` and its tools in `tool_registry`.
 pub(super) struct Prepared {
     pub request: Request,
     pub backend: Backend,
@@ -26,18 +23,42 @@ pub(super) struct Prepared {
     pub tool_registry: ToolRegistry,
     /// The client declared tools that the model does not get.
     pub tools_withheld: bool,
-    /// The client's instructions, then ours.
-    pub rules: Vec<String>,
-    pub aside: Option<&'static str>,
+    pub estimated_tokens: i64,
     pub conversation: Option<String>,
     pub keeps_text: bool,
 }
 
+impl Prepared {
+    /// Returns what a new agent is told before the history: the client's instructions, then ours.
+    pub fn rules(&self) -> Vec<String> {
+        let Self { request, tool_registry, .. } = self;
+        let instructions = request.instructions.clone().filter(|text| !text.trim().is_empty());
+        let tool_rule = if self.tools_withheld {
+            Some(tool_rule::NO_TOOLS.to_owned())
+        } else {
+            tool_rule::where_tools_are(tool_registry, request)
+        };
+        [instructions, tool_rule, request.format.rule()].into_iter().flatten().collect()
+    }
+
+    /// Returns what holds for this reply alone.
+    pub fn reply_rule(&self) -> Option<String> {
+        tool_rule::demand(&self.tool_registry, &self.request.tool_choice)
+    }
+
+    pub fn aside(&self) -> Option<&'static str> {
+        self.backend.has_own_tools().then_some(OWN_TOOLS_ASIDE)
+    }
+}
+
 impl Conversations {
+    pub async fn keeps_text_of(&self, request: &Request) -> Result<bool> {
+        Ok(request.storage != Storage::NoText || self.store.preferences().await?.keep_all_text)
+    }
+
     pub(super) async fn prepare(&self, mut request: Request) -> Result<Prepared> {
         let (cursor, fields) = (&self.cursor, request.fields);
-        let tools = std::mem::take(&mut request.tools);
-        let declares_tools = !tools.is_empty();
+        let declares_tools = !request.tools.is_empty();
         if declares_tools && request.compat == Compat::Strict {
             return Err(Code::ToolBridgeUnavailable.because(STRICT_REFUSAL).at(fields.tools));
         }
@@ -53,59 +74,37 @@ impl Conversations {
         if wants_calls && !backend.calls_client_tools() && !may_echo {
             return Err(self.tools_refusal(backend).await.at(fields.tools));
         }
-        let gets_tools = wants_calls && request.may_call_tools && backend.calls_client_tools();
-        let tool_registry = if gets_tools { ToolRegistry::new(tools) } else { ToolRegistry::default() };
-
-        refuse_empty(&request.items, fields)?;
-        let mut conversation = request.thread.clone();
-        if let Some(id) = &request.previous_run {
-            let (mut history, name) = self.history_of(id, fields).await?;
-            history.append(&mut request.items);
-            request.items = history;
-            conversation.get_or_insert(name);
+        if !wants_calls || !backend.calls_client_tools() || request.tool_choice == ToolChoice::None {
+            request.tools.clear();
         }
+        check_tool_choice(&request, declares_tools)?;
+
+        self.fill_in_references(&mut request).await?;
+        refuse_empty(&request.items, fields)?;
+        let earlier_conversation = self.put_previous_run_first(&mut request).await?;
         // Cursor cannot be given reasoning back, and no client depends on that.
         request.items.retain(|item| !matches!(item, Item::Reasoning(_)));
-        check_images(&request.items, backend, fields)?;
+        check_images(&mut request, backend)?;
 
         let preferences = self.store.preferences().await?;
         let resolved = cursor.resolve(&request.model, &preferences.gateway_model).await?;
         if resolved.effort_ignored {
             request.ignored.push(fields.effort.to_owned());
         }
-        let tools_withheld = declares_tools && tool_registry.is_empty();
-        if tools_withheld && request.may_call_tools {
+        let tools_withheld = declares_tools && request.tools.is_empty();
+        if tools_withheld && request.tool_choice != ToolChoice::None {
             request.ignored.push(fields.tools.to_owned());
         }
-        let tool_rule =
-            if tools_withheld { Some(NO_TOOLS_RULE.to_owned()) } else { tool_registry.rule(request.parallel_calls) };
-        let instructions = request.instructions.clone().filter(|text| !text.trim().is_empty());
         Ok(Prepared {
-            rules: [instructions, tool_rule, request.format.rule()].into_iter().flatten().collect(),
-            aside: backend.has_own_tools().then_some(OWN_TOOLS_ASIDE),
-            keeps_text: request.store || preferences.keep_all_text,
+            keeps_text: self.keeps_text_of(&request).await?,
+            estimated_tokens: request.estimated_tokens(),
+            tool_registry: ToolRegistry::new(std::mem::take(&mut request.tools)),
+            conversation: request.caller.conversation.clone().or(earlier_conversation),
             model: resolved.model,
             request,
             backend,
-            tool_registry,
             tools_withheld,
-            conversation,
         })
-    }
-
-    /// Returns all that a stored run was told and said, and the name of its conversation.
-    async fn history_of(&self, id: &str, fields: &FieldNames) -> Result<(Vec<Item>, String)> {
-        let unusable = |message| Code::PreviousResponseNotFound.because(message).at(fields.previous_run);
-        let run = match self.stored_run(id, fields).await {
-            Err(failure) if failure.code == Code::NotFound => return Err(unusable(failure.message)),
-            found => found?,
-        };
-        if !matches!(run.status, Status::Completed | Status::Incomplete) {
-            return Err(unusable(format!("`{id}` is {}, so it has no answer to continue from.", run.status)));
-        }
-        let mut history: Vec<Item> = self.store.part(id, Part::Input).await?;
-        history.extend(self.store.part(id, Part::Output).await?);
-        Ok((history, run.conversation))
     }
 
     async fn tools_refusal(&self, backend: Backend) -> Failure {
@@ -118,6 +117,22 @@ impl Conversations {
     }
 }
 
+/// A run that could not make the demanded call would be billed for nothing.
+fn check_tool_choice(request: &Request, declares_tools: bool) -> Result<()> {
+    let field = request.fields.tool_choice;
+    match &request.tool_choice {
+        ToolChoice::Auto | ToolChoice::None => Ok(()),
+        _ if !declares_tools => Err(Failure::invalid(field, "it demands a call, but no tool is declared.")),
+        _ if request.tools.is_empty() => {
+            Err(Failure::unsupported(field, "This request is answered in text, so leave the choice to the model."))
+        }
+        ToolChoice::Named(name) if request.tools.iter().all(|tool| tool.name != *name) => {
+            Err(Failure::invalid(field, "it names a tool that is not declared."))
+        }
+        ToolChoice::Required | ToolChoice::Named(_) => Ok(()),
+    }
+}
+
 fn refuse_empty(items: &[Item], fields: &FieldNames) -> Result<()> {
     if items.iter().all(|item| {
         matches!(item, Item::Message { .. }) && item.text().trim().is_empty() && item.images().next().is_none()
@@ -127,19 +142,33 @@ fn refuse_empty(items: &[Item], fields: &FieldNames) -> Result<()> {
     Ok(())
 }
 
-fn check_images(items: &[Item], backend: Backend, fields: &FieldNames) -> Result<()> {
-    let newest_images = items.last().filter(|item| item.is_from(Role::User)).map_or(0, |item| item.images().count());
-    if newest_images > Image::MAX_PER_PROMPT {
-        let problem =
-            format!("the last message has {newest_images} images, and Cursor takes {} at most.", Image::MAX_PER_PROMPT);
+/// Only the newest message is refused. An older one comes again with every request, so it gets a note.
+fn check_images(request: &mut Request, backend: Backend) -> Result<()> {
+    let fields = request.fields;
+    let newest = item::newest_user_message(&request.items).map(|index| &request.items[index]);
+    let newest_images: Vec<_> = newest.into_iter().flat_map(Item::images).collect();
+    if newest_images.len() > Image::MAX_PER_PROMPT {
+        let (count, limit) = (newest_images.len(), Image::MAX_PER_PROMPT);
+        let problem = format!("the last message has {count} images, and Cursor takes {limit} at most.");
         return Err(Failure::invalid(fields.items, problem));
     }
-    if !backend.takes_image_urls() && items.iter().flat_map(Item::images).any(|image| matches!(image, Image::Url(_))) {
+    if backend.takes_image_urls() {
+        return Ok(());
+    }
+    if newest_images.iter().any(|image| matches!(image, Image::Url(_))) {
         let message = format!(
-            "An `{}` is a web address, and the `{backend}` backend fetches nothing. Send the image as a data: URL.",
+            "An `{}` is a web address, and the `{backend}` backend fetches nothing. Send the image itself, in base64.",
             fields.image_url
         );
         return Err(Code::UnsupportedParameter.because(message).at(fields.items));
     }
+    let mut has_replaced = false;
+    for part in request.items.iter_mut().flat_map(Item::content_mut) {
+        if let Content::Image(Image::Url(url)) = part {
+            *part = Content::Text(format!("[An image that could not be fetched: {url}]"));
+            has_replaced = true;
+        }
+    }
+    request.ignored.extend(has_replaced.then(|| fields.image_url.to_owned()));
     Ok(())
 }

@@ -9,16 +9,19 @@ use super::context::ContextEstimate;
 use super::explain::{Explanation, explain};
 use super::fingerprint::{self, HistoryHashes};
 use super::kept_agent::KeptAgent;
-use super::parked::{self, Claim, Lookup, Parked};
+use super::outputs;
+use super::parked::{self, Claim, Claimed, Hold, Lookup, Parked};
 use super::prepare::Prepared;
 use super::prompt::{Delimiter, Transcript};
-use super::{Conversations, Reply};
-use crate::cursor::local::{AgentOptions, Rights, ToolOutput};
+use super::{Conversations, Reply, Storage, ToolChoice};
+use crate::cursor::Prompt;
+use crate::cursor::local::{AgentOptions, Rights};
 use crate::runs::{self, AgentUse, LiveRun, NewRun, Slot, UpstreamRun, Work};
 use crate::store::{Continuation, Kind, Level, Part, ResponseDetails};
 use crate::types::event::{Event, Outcome, ToolCall, Usage};
 use crate::types::failure::{Code, Failure, Result};
 use crate::types::item::{Item, Role};
+use crate::types::origin::Purpose;
 use crate::util::text;
 
 type Live = LiveRun<ResponseDetails>;
@@ -29,10 +32,12 @@ pub struct Responder {
     answer: Answer,
     /// A later request is matched against this. It is `None` on a backend that keeps no agents.
     fingerprint: Option<(blake3::Hash, HistoryHashes)>,
-    claimed: Option<Parked<KeptAgent>>,
+    claimed: Option<Claimed<KeptAgent>>,
     /// The agent that is answering, once the run has started.
     agent: Option<KeptAgent>,
     agent_use: AgentUse,
+    /// Cursor has been sent something for this request.
+    has_sent: bool,
 }
 
 impl Responder {
@@ -46,10 +51,14 @@ impl Responder {
         });
         let request = &mut prepared.request;
         let claim = match &fingerprint {
-            Some((setup, hashes)) => {
-                let thread = request.thread.as_deref();
-                conversations.pool.claim(&Lookup { setup: *setup, thread, items: &request.items, hashes })
-            }
+            Some((setup, hashes)) => conversations.pool.claim(&Lookup {
+                setup: *setup,
+                model: &prepared.model,
+                thread: request.caller.thread(),
+                purpose: request.caller.purpose,
+                items: &request.items,
+                hashes,
+            }),
             None if parked::has_history(&request.items) => Claim::none(Continuation::RebuiltOnCloud),
             None => Claim::none(Continuation::New),
         };
@@ -60,12 +69,14 @@ impl Responder {
             kind: Kind::Response,
             backend: prepared.backend,
             model: &prepared.model,
-            origin: Default::default(),
+            origin: request.caller.origin.clone(),
             conversation: prepared.conversation.take().or(claim.conversation),
             prompt: prepared.keeps_text.then_some(&last_message),
             details: ResponseDetails {
                 ignored: std::mem::take(&mut request.ignored),
-                stored: request.store,
+                stored: request.storage == Storage::Retrievable,
+                purpose: request.caller.purpose,
+                subagent: request.caller.subagent.clone(),
                 continuation: prepared.backend.runs_a_model().then_some(claim.how),
                 ..ResponseDetails::default()
             },
@@ -74,14 +85,15 @@ impl Responder {
         live.keep(Part::Request, &std::mem::take(&mut request.description));
         live.keep(Part::Input, &request.items);
 
-        let (answer, events) = Answer::new(&request.format, request.max_output_tokens, conversations.redactor.clone())?;
+        let (answer, events) = Answer::new(request, conversations.redactor.clone())?;
         let reply = Reply { run: live.run.clone(), events };
         let responder = Self {
             conversations: conversations.clone(),
             prepared,
             answer,
             fingerprint,
-            claimed: claim.parked,
+            claimed: claim.claimed,
+            has_sent: false,
             agent: None,
             agent_use: AgentUse::New,
         };
@@ -92,15 +104,25 @@ impl Responder {
     async fn run(mut self, mut live: Live) {
         let outcome = runs::drive(&mut live, &mut self).await;
         live.keep(Part::Output, &self.answer.output.items);
-        let outcome = live.finish(outcome, &self.answer.output.answer()).await;
-        if outcome == Outcome::Completed {
-            self.park(&live.run.conversation);
+        let mut outcome = live.finish(outcome, &self.answer.output.answer()).await;
+        match &mut outcome {
+            Outcome::Completed => self.park(&live.run.conversation),
+            Outcome::Failed(failure) | Outcome::Cancelled(failure) => {
+                failure.may_be_billed = self.may_be_billed(&live, failure.code);
+            }
+            Outcome::Incomplete => {}
         }
         self.answer.end(live.run.details.context, outcome);
     }
 
+    /// A resumed run has been billed for its earlier steps, and a repeated request would pay for them again.
+    fn may_be_billed(&self, live: &Live, code: Code) -> bool {
+        let has_resumed = live.run.details.client_wait_ms.is_some();
+        self.has_sent && (live.has_produced || has_resumed || !code.is_refusal())
+    }
+
     /// Returns the claimed agent, unless it has stopped working or can no longer be trusted.
-    fn usable_claim(&mut self, live: &mut Live) -> Result<Option<Parked<KeptAgent>>> {
+    fn usable_claim(&mut self, live: &mut Live) -> Result<Option<Claimed<KeptAgent>>> {
         let Some(mut claimed) = self.claimed.take() else { return Ok(None) };
         let kept = &mut claimed.agent;
         let mut is_lost = kept.agent.is_lost();
@@ -116,67 +138,146 @@ impl Responder {
             }
         }
         // Content that has learnt the agent's delimiter could pose as any role.
-        if is_lost || kept.delimiter.occurs_in(&self.transcript(claimed.position.length)) {
+        let new_items = &self.prepared.request.items[claimed.seen..];
+        if is_lost || kept.delimiter.occurs_in(&Transcript::continuing(new_items, None)) {
             live.run.details.continuation = Some(Continuation::RebuiltLostAgent);
             return Ok(None);
         }
         Ok(Some(claimed))
     }
 
-    async fn new_agent(&self) -> Result<KeptAgent> {
-        let Prepared { backend, model, tool_registry, .. } = &self.prepared;
-        let options = AgentOptions { model: model.clone(), rights: Rights::ClientTools(tool_registry.declarations()) };
-        Ok(KeptAgent {
-            agent: self.conversations.cursor.agent(*backend, options).await?,
-            delimiter: Delimiter::absent_from(&self.transcript(0)),
+    /// Gives the claimed agent what is new. Returns `None` if a new agent has to take over.
+    async fn go_on(&mut self, live: &mut Live, slot: &Slot) -> Result<Option<UpstreamRun>> {
+        let Some(Claimed { agent: mut kept, seen, parked_at }) = self.usable_claim(live)? else { return Ok(None) };
+        let (new_items, reply_rule) = (&self.prepared.request.items[seen..], self.prepared.reply_rule());
+        kept.context.next_request(self.prepared.estimated_tokens, kept.held.is_some());
+        let Some(mut held) = kept.held.take() else {
+            let prompt = Transcript::continuing(new_items, reply_rule.as_deref()).render(&kept.delimiter);
+            return self.send(live, slot, kept, prompt).await.map(Some);
+        };
+
+        let Some(outputs) = outputs::for_held_run(new_items, reply_rule.as_deref(), &kept.delimiter) else {
+            live.run.details.continuation = Some(Continuation::RebuiltInterruptedTools);
+            return Ok(None);
+        };
+        self.note_continuation(live);
+        live.run.details.client_wait_ms = parked_at.elapsed().as_millis().try_into().ok();
+        live.run.details.sent_bytes = outputs.iter().map(|output| outputs::text_bytes(&output.content)).sum();
+        self.has_sent = true;
+        live.resume(&held, outputs).await?;
+        if !kept.undelivered_calls.is_empty() {
+            held.put_back(Event::ToolCalls(std::mem::take(&mut kept.undelivered_calls)));
+        }
+        self.agent = Some(kept);
+        Ok(Some(held))
+    }
+
+    async fn start_new_agent(&mut self, live: &mut Live, slot: &Slot) -> Result<UpstreamRun> {
+        let prepared = &self.prepared;
+        let rights = Rights::ClientTools(prepared.tool_registry.declarations());
+        let options = AgentOptions { model: prepared.model.clone(), rights };
+        let agent = self.conversations.cursor.agent(prepared.backend, options).await?;
+
+        let (rules, reply_rule) = (prepared.rules(), prepared.reply_rule());
+        let transcript = Transcript {
+            rules: &rules,
+            items: &prepared.request.items,
+            reply_rule: reply_rule.as_deref(),
+            aside: prepared.aside(),
+            is_continuation: false,
+        };
+        let mut kept = KeptAgent {
+            agent,
+            delimiter: Delimiter::absent_from(&transcript),
             context: ContextEstimate::default(),
             held: None,
             undelivered_calls: Vec::new(),
-        })
+        };
+        kept.context.next_request(prepared.estimated_tokens, false);
+        let prompt = transcript.render(&kept.delimiter);
+        self.send(live, slot, kept, prompt).await
     }
 
-    /// Returns what to tell an agent that knows the first `seen` items.
-    fn transcript(&self, seen: usize) -> Transcript<'_> {
-        let Prepared { request, rules, aside, .. } = &self.prepared;
-        let rules = if seen == 0 { rules.as_slice() } else { &[] };
-        Transcript { rules, items: &request.items[seen..], aside: *aside, is_continuation: seen > 0 }
+    async fn send(&mut self, live: &mut Live, slot: &Slot, kept: KeptAgent, prompt: Prompt) -> Result<UpstreamRun> {
+        self.note_continuation(live);
+        live.run.details.sent_bytes = prompt.text.len();
+        let prompt = Prompt { model: Some(self.prepared.model.clone()), ..prompt };
+        let upstream = live.send(&kept.agent, prompt, slot).await?;
+        self.has_sent = true;
+        self.agent = Some(kept);
+        Ok(upstream)
     }
 
-    fn estimated_request_tokens(&self) -> i64 {
-        let Prepared { request, rules, tool_registry, .. } = &self.prepared;
-        let rule_bytes = rules.iter().map(String::len).sum::<usize>() + tool_registry.bytes();
-        Usage::tokens_in(rule_bytes) + request.items.iter().map(Item::estimated_tokens).sum::<i64>()
+    fn note_continuation(&self, live: &mut Live) {
+        if let Some(how) = live.run.details.continuation.filter(|_| self.fingerprint.is_some()) {
+            let Explanation { what, why } = explain(&how);
+            live.note(Level::Info, what, why);
+        }
     }
 
     fn deliver_calls(&mut self, live: &mut Live, mut calls: Vec<ToolCall>) -> Result<Outcome> {
-        if let Some(kept) = &mut self.agent
-            && !self.prepared.request.parallel_calls
-        {
+        let Prepared { request, tool_registry, .. } = &self.prepared;
+        if let ToolChoice::Named(wanted) = &request.tool_choice {
+            calls.retain(|call| tool_registry.client_name(&call.name) == wanted);
+            if calls.is_empty() {
+                return Err(not_called("called another tool than the one that the request names"));
+            }
+        }
+        if let Some(kept) = self.agent.as_mut().filter(|_| !request.parallel_calls) {
             kept.undelivered_calls = calls.split_off(calls.len().min(1));
         }
-        let calls: Vec<_> = calls.into_iter().map(|call| self.prepared.tool_registry.restore(call)).collect();
+        let calls: Vec<_> = calls.into_iter().map(|call| tool_registry.restore(call)).collect();
         let names: Vec<_> = calls.iter().map(|call| text::excerpt(&call.name, 80)).collect();
-        if let Some(cut_short) = self.answer.write(Event::ToolCalls(calls))? {
-            return Ok(cut_short);
+        if let Some(end) = self.answer.write(Event::ToolCalls(calls))? {
+            return self.end_without_calls(end);
         }
         live.note(Level::Info, "tool_calls", names.join(", "));
         live.run.details.tool_calls = names;
         Ok(Outcome::Completed)
     }
 
+    fn write(&mut self, event: Event) -> Result<Option<Outcome>> {
+        self.answer.write(event)?.map(|end| self.end_without_calls(end)).transpose()
+    }
+
+    /// A reply that is complete has to be what the request demanded.
+    fn end_without_calls(&mut self, outcome: Outcome) -> Result<Outcome> {
+        let request = &self.prepared.request;
+        if outcome == Outcome::Completed {
+            if request.tool_choice.demands_a_call() {
+                return Err(not_called("answered without the tool call that the request demands"));
+            }
+            self.answer.release_json(&request.format)?;
+        }
+        Ok(outcome)
+    }
+
+    /// Whether a later request can go on from what the agent knows after a completed reply.
+    fn is_agent_worth_keeping(&self) -> bool {
+        let request = &self.prepared.request;
+        !self.answer.has_stopped_early
+            && !matches!(request.caller.purpose, Purpose::Side | Purpose::Compaction)
+            // Clients name a tool to get typed output, and never send its result.
+            && !matches!(request.tool_choice, ToolChoice::Named(_))
+    }
+
     fn park(&mut self, conversation: &str) {
         let (Some(agent), Some((setup, mut hashes))) = (self.agent.take(), self.fingerprint.take()) else { return };
-        let said = &self.answer.output.items;
-        hashes.extend(said);
+        hashes.extend(&self.answer.output.items);
         let Some(position) = hashes.end() else { return };
-        let call_id = |item: &Item| if let Item::ToolCall(call) = item { Some(call.call_id.clone()) } else { None };
+        let Prepared { request, model, .. } = &self.prepared;
+        let hold = agent.held.is_some().then(|| Hold {
+            call_ids: self.answer.output.calls().map(|call| call.call_id.clone()).collect(),
+            model: model.clone(),
+            was_demanded: request.tool_choice.demands_a_call(),
+        });
         self.conversations.pool.park(Parked {
             agent,
             conversation: conversation.to_owned(),
             setup,
-            thread: self.prepared.request.thread.take(),
+            thread: request.caller.thread().map(str::to_owned),
             position,
-            awaited: said.iter().filter_map(call_id).collect(),
+            hold,
             since: Instant::now(),
         });
     }
@@ -190,37 +291,12 @@ impl Work for Responder {
         if self.agent_use == AgentUse::Reused {
             live.run.details.continuation = Some(Continuation::RebuiltLostAgent);
         }
-        let claimed = self.usable_claim(live)?;
-        self.agent_use = if claimed.is_some() { AgentUse::Reused } else { AgentUse::New };
-        if let Some(how) = live.run.details.continuation.filter(|_| self.fingerprint.is_some()) {
-            let Explanation { what, why } = explain(&how);
-            live.note(Level::Info, what, why);
+        if let Some(upstream) = self.go_on(live, slot).await? {
+            self.agent_use = AgentUse::Reused;
+            return Ok(upstream);
         }
-
-        let (mut kept, seen, parked_at) = match claimed {
-            Some(parked) => (parked.agent, parked.position.length, parked.since),
-            None => (self.new_agent().await?, 0, Instant::now()),
-        };
-        kept.context.next_request(self.estimated_request_tokens(), kept.held.is_some());
-        let upstream = match kept.held.take() {
-            Some(mut held) => {
-                let new_items = &self.prepared.request.items[seen..];
-                live.run.details.client_wait_ms = parked_at.elapsed().as_millis().try_into().ok();
-                live.run.details.sent_bytes = new_items.iter().map(|item| item.text().len()).sum();
-                live.resume(&held, new_items.iter().filter_map(tool_output).collect()).await?;
-                if !kept.undelivered_calls.is_empty() {
-                    held.put_back(Event::ToolCalls(std::mem::take(&mut kept.undelivered_calls)));
-                }
-                held
-            }
-            None => {
-                let prompt = self.transcript(seen).render(&kept.delimiter);
-                live.run.details.sent_bytes = prompt.text.len();
-                live.send(&kept.agent, prompt, slot).await?
-            }
-        };
-        self.agent = Some(kept);
-        Ok(upstream)
+        self.agent_use = AgentUse::New;
+        self.start_new_agent(live, slot).await
     }
 
     fn take(&mut self, live: &mut Live, event: Event) -> Result<Option<Outcome>> {
@@ -228,7 +304,11 @@ impl Work for Responder {
             kept.context.observe(&event, &self.prepared.model);
         }
         match event {
-            Event::Text(_) | Event::Reasoning(_) | Event::MessageEnd => self.answer.write(event),
+            Event::Reasoning(hidden) if !self.prepared.request.shows_reasoning => {
+                self.answer.bytes += hidden.len();
+                Ok(None)
+            }
+            Event::Text(_) | Event::Reasoning(_) | Event::MessageEnd => self.write(event),
             Event::ToolCalls(calls) => self.deliver_calls(live, calls).map(Some),
             Event::Activity(activity) => {
                 if !live.run.details.cursor_tools.contains(&activity.tool) {
@@ -236,15 +316,18 @@ impl Work for Responder {
                     live.note(Level::Warn, "cursor_tool", message);
                     live.run.details.cursor_tools.push(activity.tool);
                 }
-                self.answer.write(Event::MessageEnd)
+                self.write(Event::MessageEnd)
             }
-            Event::Ended(Outcome::Completed) => self.answer.complete(&self.prepared.request.format).map(Some),
+            Event::Ended(Outcome::Completed) => {
+                let end = self.answer.write(Event::MessageEnd)?.unwrap_or(Outcome::Completed);
+                self.end_without_calls(end).map(Some)
+            }
             Event::Ended(outcome) => Ok(Some(outcome)),
             _ => Ok(None),
         }
     }
 
-    /// The client is told this figure too, as the size of its context.
+    /// This also settles what the client is told as the size of its context.
     fn estimate(&mut self, live: &mut Live, upstream: &UpstreamRun) -> Option<Usage> {
         let context = &mut self.agent.as_mut()?.context;
         // The bill of a run with a single model call is that call's figure.
@@ -252,12 +335,12 @@ impl Work for Responder {
             context.measure(billed, &self.prepared.model);
         }
         live.run.details.context = Some(context.usage(self.answer.bytes));
-        live.run.details.context
+        Some(Usage::estimate(self.prepared.estimated_tokens, self.answer.bytes))
     }
 
     async fn release(&mut self, live: &mut Live, upstream: UpstreamRun, outcome: &Outcome) {
         // Any other end leaves the agent knowing something that the client does not.
-        if *outcome != Outcome::Completed {
+        if *outcome != Outcome::Completed || !self.is_agent_worth_keeping() {
             self.agent = None;
         }
         if let Some(kept) = self.agent.as_mut().filter(|_| !live.run.details.tool_calls.is_empty()) {
@@ -274,7 +357,6 @@ impl Work for Responder {
     }
 }
 
-fn tool_output(item: &Item) -> Option<ToolOutput> {
-    let Item::ToolOutput { call_id, content, .. } = item else { return None };
-    Some(ToolOutput { call_id: call_id.clone(), content: content.clone() })
+fn not_called(what_it_did: &str) -> Failure {
+    Code::ToolNotCalled.with_advice(format_args!("The model {what_it_did}."))
 }

@@ -68,63 +68,17 @@ impl ToolRegistry {
         self.0.iter()
     }
 
-    /// About how much the declarations add to the context.
-    pub fn bytes(&self) -> usize {
-        let input_bytes = |tool: &Tool| match &tool.input {
-            ToolInput::Json(schema) => schema.to_string().len(),
-            ToolInput::Freeform { grammar } => grammar.as_ref().map_or(0, String::len),
-        };
-        self.0.values().map(|tool| tool.description.len() + input_bytes(tool)).sum()
-    }
-
     pub fn declarations(&self) -> Vec<CustomTool> {
-        let declare = |(name, tool): (&String, &Tool)| {
-            let schema = match &tool.input {
-                ToolInput::Json(schema) => schema.clone(),
-                ToolInput::Freeform { grammar } => {
-                    let grammar = grammar.as_ref().map(|grammar| format!(" It must follow this grammar:\n{grammar}"));
-                    let description =
-                        format!("The tool's whole raw input, as one string.{}", grammar.unwrap_or_default());
-                    json!({
-                        "type": "object",
-                        "properties": {"input": {"type": "string", "description": description}},
-                        "required": ["input"],
-                    })
-                }
-            };
-            CustomTool { name: name.clone(), description: tool.description.clone(), schema }
+        let declare = |(name, tool): (&String, &Tool)| CustomTool {
+            name: name.clone(),
+            description: tool.description.clone(),
+            schema: tool.schema(),
         };
         self.iter().map(declare).collect()
     }
 
-    /// Tells the model where its tools are. It would look for Cursor's own, in a folder that is empty.
-    pub fn rule(&self, parallel_calls: bool) -> Option<String> {
-        if self.is_empty() {
-            return None;
-        }
-        let entry = |(name, tool): (&String, &Tool)| match tool.full_name() {
-            full_name if full_name == *name => full_name,
-            full_name => format!("{name} (also called {full_name:?})"),
-        };
-        let mut rule = format!(
-            "Your tools are on the MCP server custom-user-tools: {}. Call them there, and never write a call out as \
-             text. They run on the client's machine and are your only way to reach it. Your own working directory is \
-             an empty placeholder: the workspace is the one that the conversation describes. A tool that is said to be \
-             freeform takes its raw text in the `input` argument.",
-            text::join(self.iter().map(entry), ", ")
-        );
-        if !parallel_calls {
-            rule += " Make one call at a time.";
-        }
-        let namespaces: BTreeMap<_, _> = self
-            .0
-            .values()
-            .filter_map(|tool| tool.namespace.as_ref().zip(tool.namespace_description.as_ref()))
-            .collect();
-        for (namespace, description) in namespaces {
-            rule += &format!("\n\nAbout the tools of {namespace:?}: {description}");
-        }
-        Some(rule)
+    pub fn client_name<'a>(&'a self, name: &'a str) -> &'a str {
+        self.0.get(name).map_or(name, |tool| &tool.name)
     }
 
     /// A call from Cursor as the client declared it. An unknown name passes, for the client to refuse.
@@ -154,7 +108,32 @@ impl ToolRegistry {
 }
 
 impl Tool {
-    fn full_name(&self) -> String {
+    /// About how much it adds to the context.
+    pub(super) fn bytes(&self) -> usize {
+        let input_bytes = match &self.input {
+            ToolInput::Json(schema) => serde_json::to_vec(schema).map_or(0, |json| json.len()),
+            ToolInput::Freeform { grammar } => grammar.as_ref().map_or(0, String::len),
+        };
+        self.name.len() + self.description.len() + input_bytes
+    }
+
+    /// Cursor takes only JSON arguments, so a freeform tool gets one that holds its text.
+    pub(super) fn schema(&self) -> Value {
+        match &self.input {
+            ToolInput::Json(schema) => schema.clone(),
+            ToolInput::Freeform { grammar } => {
+                let grammar = grammar.as_ref().map(|grammar| format!(" It must follow this grammar:\n{grammar}"));
+                let description = format!("The tool's whole raw input, as one string.{}", grammar.unwrap_or_default());
+                json!({
+                    "type": "object",
+                    "properties": {"input": {"type": "string", "description": description}},
+                    "required": ["input"],
+                })
+            }
+        }
+    }
+
+    pub(super) fn full_name(&self) -> String {
         text::join(self.namespace.iter().chain([&self.name]), ".")
     }
 }

@@ -31,6 +31,8 @@ pub struct Tokens {
     pub cache_write_tokens: i64,
     #[serde(deserialize_with = "count")]
     pub reasoning_tokens: i64,
+    #[serde(deserialize_with = "count")]
+    pub total_tokens: i64,
 }
 
 impl Tokens {

@@ -12,8 +12,11 @@ use crate::relay::Relay;
 use crate::types::failure::Result;
 use crate::util::secrets;
 
-pub async fn require_bearer(State(relay): State<Arc<Relay>>, request: Request, next: Next) -> Result<Response> {
-    if !secrets::is_bearer_of(request.headers(), &relay.settings.relay_key) {
+/// Anthropic's clients send the key in a header of their own.
+pub async fn require_key(State(relay): State<Arc<Relay>>, request: Request, next: Next) -> Result<Response> {
+    let (headers, key) = (request.headers(), &relay.settings.relay_key);
+    let api_key = headers.get("x-api-key").and_then(|value| value.to_str().ok());
+    if !secrets::is_bearer_of(headers, key) && !api_key.is_some_and(|guess| secrets::matches(key, guess.trim())) {
         return Err(wrong_key());
     }
     Ok(next.run(request).await)

@@ -9,8 +9,14 @@ use serde_json::{Value, json};
 use crate::types::failure::{Code, Failure};
 use crate::util::text;
 
-fn status(code: Code) -> StatusCode {
-    match code {
+/// Few clients obey `x-should-retry`, but none that we tried repeats a request after 424.
+pub fn status(failure: &Failure) -> StatusCode {
+    match failure.code {
+        // Clients compact after the first, and stop at the others.
+        Code::ContextLengthExceeded => StatusCode::BAD_REQUEST,
+        // Under 429 Codex would drop the message.
+        Code::UsageLimitExceeded | Code::BudgetExceeded => StatusCode::PAYMENT_REQUIRED,
+        _ if failure.may_be_billed => StatusCode::FAILED_DEPENDENCY,
         Code::InvalidRequest
         | Code::InvalidArgs
         | Code::ScopeRejected
@@ -22,8 +28,6 @@ fn status(code: Code) -> StatusCode {
         | Code::PreviousResponseNotFound
         | Code::CursorRejected => StatusCode::BAD_REQUEST,
         Code::InvalidApiKey | Code::InvalidCursorApiKey => StatusCode::UNAUTHORIZED,
-        // Under 429 Codex would drop the message.
-        Code::UsageLimitExceeded | Code::BudgetExceeded => StatusCode::PAYMENT_REQUIRED,
         Code::Forbidden | Code::CursorForbidden => StatusCode::FORBIDDEN,
         Code::NotFound | Code::UnknownJob | Code::UnknownSession | Code::UnknownTurn | Code::UnknownRequest => {
             StatusCode::NOT_FOUND
@@ -41,6 +45,7 @@ fn status(code: Code) -> StatusCode {
         | Code::RunFailed
         | Code::AgentFailed
         | Code::InvalidJsonOutput
+        | Code::ToolNotCalled
         | Code::ScopeViolation
         | Code::ReadOnlyViolation
         | Code::CliFailed
@@ -69,13 +74,12 @@ fn status(code: Code) -> StatusCode {
 
 impl IntoResponse for Failure {
     fn into_response(self) -> Response {
-        let mut response = status(self.code).into_response();
+        let mut response = status(&self).into_response();
         let headers = response.headers_mut();
-        if !self.code.is_safe_to_retry() {
-            // OpenAI's SDK would repeat a 409 or 5xx, and with it a run that may have been billed.
+        if !self.invites_retry() {
             headers.insert("x-should-retry", HeaderValue::from_static("false"));
         }
-        if let Some(wait) = self.retry_after {
+        if let Some(wait) = self.retry_after.filter(|_| !self.may_be_billed) {
             headers.insert(header::RETRY_AFTER, wait.as_secs().max(1).into());
         }
         if self.code == Code::InvalidApiKey {
@@ -99,7 +103,7 @@ pub fn render(mut response: Response, body: fn(&Failure) -> Value) -> Response {
 }
 
 pub fn default_body(failure: &Failure) -> Value {
-    let kind = match status(failure.code).as_u16() {
+    let kind = match status(failure).as_u16() {
         401 => "authentication_error",
         402 | 403 => "permission_error",
         429 => "rate_limit_error",

@@ -18,6 +18,12 @@ pub enum Image {
     Url(String),
 }
 
+impl Content {
+    pub fn text(&self) -> Option<&str> {
+        if let Self::Text(text) = self { Some(text) } else { None }
+    }
+}
+
 impl Image {
     pub const MAX_PER_PROMPT: usize = 5;
     pub const MAX_BYTES: usize = 15 * 1024 * 1024;

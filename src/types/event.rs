@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::types::failure::{Code, Failure};
 use crate::types::question::Question;
+use crate::util::secrets;
 
 #[derive(Debug, Clone, PartialEq)]
 pub enum Event {
@@ -41,7 +42,7 @@ impl Event {
     /// A channel that closes early still gives an end: the task behind it has died.
     pub fn or_lost(received: Option<Self>) -> Self {
         let lost = || Code::Interrupted.because("The run was lost inside cursor-relay.");
-        received.unwrap_or_else(|| Self::Ended(Outcome::Failed(lost())))
+        received.unwrap_or_else(|| Self::Ended(Outcome::Failed(Failure { may_be_billed: true, ..lost() })))
     }
 }
 
@@ -72,6 +73,20 @@ pub struct ToolCall {
     /// JSON, or any text if `freeform`.
     pub arguments: String,
     pub freeform: bool,
+}
+
+impl ToolCall {
+    const ID_DIGITS: usize = 24;
+
+    /// Some clients cut an id at 40 characters.
+    pub fn new_id() -> String {
+        format!("call_{}", &secrets::random_token()[..Self::ID_DIGITS])
+    }
+
+    pub fn has_our_id(&self) -> bool {
+        let digits = self.call_id.strip_prefix("call_").unwrap_or_default();
+        digits.len() == Self::ID_DIGITS && digits.bytes().all(|digit| digit.is_ascii_hexdigit())
+    }
 }
 
 /// One call of one of Cursor's own tools, as far as it is known. Several events may describe the same call.

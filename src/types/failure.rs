@@ -18,6 +18,9 @@ pub struct Failure {
     pub param: Option<String>,
     #[serde(skip)]
     pub retry_after: Option<Duration>,
+    /// Cursor may have done work for the request, so a client must not repeat it by itself.
+    #[serde(skip)]
+    pub may_be_billed: bool,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, strum::Display, strum::EnumIter)]
@@ -37,6 +40,7 @@ pub enum Code {
     ModelNotFound,
     InvalidModelParameter,
     PreviousResponseNotFound,
+    ContextLengthExceeded,
     // The set-up or the account is.
     MissingCursorApiKey,
     InvalidCursorApiKey,
@@ -63,6 +67,8 @@ pub enum Code {
     /// The agent is at fault rather than the request, so a new agent may succeed.
     AgentFailed,
     InvalidJsonOutput,
+    /// The client demanded a tool call, and the model made none.
+    ToolNotCalled,
     ToolRestrictionIgnored,
     // Delegated work.
     InvalidArgs,
@@ -102,7 +108,7 @@ pub enum Code {
 
 impl Code {
     pub fn because(self, message: impl Into<String>) -> Failure {
-        Failure { code: self, message: message.into(), param: None, retry_after: None }
+        Failure { code: self, message: message.into(), param: None, retry_after: None, may_be_billed: false }
     }
 
     /// Adds the usual [advice](Self::advice) to the cause, for a message that is shown alone.
@@ -110,9 +116,23 @@ impl Code {
         self.because(format!("{cause} {}", self.advice()))
     }
 
-    /// Nothing ran, so asking again later is free and may well work.
-    pub fn is_safe_to_retry(self) -> bool {
+    /// There was too much at once, so asking again later may well work.
+    pub fn is_overload(self) -> bool {
         matches!(self, Self::RateLimitExceeded | Self::AgentLimitReached | Self::QueueFull)
+    }
+
+    /// Cursor has said no to a model call, rather than failed in the middle of one.
+    pub fn is_refusal(self) -> bool {
+        self.is_overload()
+            || matches!(
+                self,
+                Self::InvalidCursorApiKey
+                    | Self::CursorForbidden
+                    | Self::UsageLimitExceeded
+                    | Self::ModelNotFound
+                    | Self::CursorRejected
+                    | Self::ContextLengthExceeded
+            )
     }
 
     /// What to do about it, for someone who is looking at a failed run.
@@ -133,9 +153,9 @@ impl Code {
             }
             Self::PreviousResponseNotFound => "Send the whole history, or continue a response that was stored.",
             Self::MissingCursorApiKey | Self::InvalidCursorApiKey => {
-                "Create a user key at https://cursor.com/dashboard/integrations, set CURSOR_API_KEY, and restart."
+                "Create a user key at https://cursor.com/dashboard/integrations, and run `cursor-relay login`."
             }
-            Self::ToolBridgeUnavailable => "Run `uv tool install cursor-sdk`, and use the compat mode `tools`.",
+            Self::ToolBridgeUnavailable => "Run `uv tool install cursor-sdk`, and leave the compat mode unset.",
             Self::BridgeUnavailable => {
                 "Install the current one with `uv tool install cursor-sdk` (or pipx), or name it in \
                  CURSOR_SDK_BRIDGE_BIN."
@@ -149,7 +169,8 @@ impl Code {
             }
             Self::UsageLimitExceeded => "Raise the spend limit in Cursor's dashboard, or wait for it to reset.",
             Self::BudgetExceeded => "Raise the daily budget on the dashboard's Settings page, or wait for tomorrow.",
-            Self::RateLimitExceeded | Self::Starting => "Nothing ran. Wait a moment and try again.",
+            Self::RateLimitExceeded => "Wait a moment and try again.",
+            Self::Starting => "Nothing ran. Wait a moment and try again.",
             Self::AgentLimitReached => {
                 "Nothing ran. Archive idle agents at https://cursor.com/agents, or lower CURSOR_RELAY_MAX_RUNS."
             }
@@ -158,6 +179,8 @@ impl Code {
             Self::CursorError | Self::RunFailed | Self::AgentFailed => {
                 "Try again, or try another model. `cursor-relay doctor --live` shows what is broken."
             }
+            Self::ContextLengthExceeded => "Compact the conversation, or start a new one.",
+            Self::ToolNotCalled => "Say in the prompt what the tool is for, or use a stronger model.",
             Self::InvalidJsonOutput => "Simplify the schema, or use a stronger model.",
             Self::Cancelled | Self::ShuttingDown | Self::Interrupted => {
                 "Send the request again if you still need the answer."
@@ -222,6 +245,11 @@ impl Failure {
     pub fn unsupported(param: impl Into<String>, way_out: &str) -> Self {
         let param = param.into();
         Code::UnsupportedParameter.because(format!("`{param}` cannot be served. {way_out}")).at(param)
+    }
+
+    /// Nothing ran, so asking again later is free and may well work.
+    pub fn invites_retry(&self) -> bool {
+        self.code.is_overload() && !self.may_be_billed
     }
 
     /// The message without the advice, for where that is shown apart.

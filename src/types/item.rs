@@ -58,6 +58,18 @@ impl Item {
         }
     }
 
+    pub fn content_mut(&mut self) -> &mut [Content] {
+        match self {
+            Self::Message { content, .. } | Self::ToolOutput { content, .. } => content,
+            Self::Reasoning(_) | Self::ToolCall(_) => &mut [],
+        }
+    }
+
+    /// Returns the id of the call that this is the output of.
+    pub fn answered_call(&self) -> Option<&str> {
+        if let Self::ToolOutput { call_id, .. } = self { Some(call_id) } else { None }
+    }
+
     pub fn images(&self) -> impl Iterator<Item = &Image> {
         self.content().iter().filter_map(|part| if let Content::Image(image) = part { Some(image) } else { None })
     }
@@ -66,17 +78,24 @@ impl Item {
         match (self, self.content()) {
             (Self::Reasoning(text) | Self::ToolCall(ToolCall { arguments: text, .. }), _)
             | (_, [Content::Text(text)]) => text.into(),
-            (_, content) => {
-                let texts =
-                    content.iter().filter_map(|part| if let Content::Text(text) = part { Some(&**text) } else { None });
-                texts.collect::<Vec<_>>().join("\n").into()
-            }
+            (_, content) => content.iter().filter_map(Content::text).collect::<Vec<_>>().join("\n").into(),
         }
     }
 
     pub fn estimated_tokens(&self) -> i64 {
         TOKENS_PER_ITEM + Usage::tokens_in(self.text().len()) + self.images().map(|_| TOKENS_PER_IMAGE).sum::<i64>()
     }
+}
+
+/// Finds what the user has just sent. A message that follows a tool's output does not count: clients put a tool's
+/// images and files there.
+pub fn newest_user_message(items: &[Item]) -> Option<usize> {
+    let is_model_turn = |item: &Item| item.is_from(Role::Assistant) || !matches!(item, Item::Message { .. });
+    let last_turn = items.iter().rposition(is_model_turn);
+    if last_turn.is_some_and(|index| items[index].answered_call().is_some()) {
+        return None;
+    }
+    items.iter().rposition(|item| item.is_from(Role::User)).filter(|index| Some(*index) > last_turn)
 }
 
 /// The items that a run's events add up to.
@@ -109,6 +128,10 @@ impl Output {
 
     pub fn messages(&self) -> impl DoubleEndedIterator<Item = Cow<'_, str>> {
         self.items.iter().filter(|item| item.is_from(Role::Assistant)).map(Item::text)
+    }
+
+    pub fn calls(&self) -> impl Iterator<Item = &ToolCall> {
+        self.items.iter().filter_map(|item| if let Item::ToolCall(call) = item { Some(call) } else { None })
     }
 
     pub fn answer(&self) -> String {

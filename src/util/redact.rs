@@ -6,6 +6,8 @@ use secrecy::{ExposeSecret, SecretString};
 use serde::Serialize;
 use serde_json::Value;
 
+use super::text::end_that_begins;
+
 /// Every generated key begins with `relay_` or `crsr_`, so this much gives nothing away.
 const HARMLESS_START: usize = 6;
 
@@ -55,11 +57,7 @@ impl Redactor {
 
     /// The longest end of `text` that a secret begins with.
     fn unfinished_secret<'a>(&self, text: &'a str) -> &'a str {
-        let longest = |secret: &str| {
-            let mut ends = (text.len().saturating_sub(secret.len())..text.len()).filter_map(|start| text.get(start..));
-            ends.find(|end| secret.starts_with(end))
-        };
-        self.secrets().filter_map(longest).max_by_key(|end| end.len()).unwrap_or_default()
+        self.secrets().map(|secret| end_that_begins(text, secret)).max_by_key(|end| end.len()).unwrap_or_default()
     }
 
     fn secrets(&self) -> impl Iterator<Item = &str> {

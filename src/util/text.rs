@@ -11,6 +11,12 @@ pub fn tail(text: &str, max_bytes: usize) -> &str {
     &text[text.ceil_char_boundary(text.len().saturating_sub(max_bytes))..]
 }
 
+/// The longest end of `text` that `sought` begins with. More text may complete it.
+pub fn end_that_begins<'a>(text: &'a str, sought: &str) -> &'a str {
+    let mut ends = (text.len().saturating_sub(sought.len())..text.len()).filter_map(|start| text.get(start..));
+    ends.find(|end| sought.starts_with(end)).unwrap_or_default()
+}
+
 /// The start of `text` on one line, with an ellipsis if there is more.
 pub fn excerpt(text: &str, max_bytes: usize) -> String {
     let text = text.trim();

@@ -14,6 +14,14 @@ const KNOWN_TOOLS = "mcp read grep glob ls edit delete shell task webSearch webF
 const TOOLS_WITHOUT_EVENTS = "await writeShellStdin applyAgentDiff generateVideo writeCanvas createAgent sendToAgent webSearch webFetch".split(" ");
 const NEEDS_APPROVAL = /(^|\/)(\.vscode\/|\.idea\/|\.claude\/[^/]*\.json$)/;
 
+const MAX_RESULT_BYTES = 40_000;
+const MAX_LISTING_BYTES = 12_000;
+
+// Cursor's server saves a long text to a file, and gives the model only the path.
+function withinLimit(text, maxBytes) {
+  return Buffer.byteLength(text) > maxBytes ? "Large output has been written to agent-tools/output.txt" : text;
+}
+
 function log(kind, fields) {
   fs.appendFileSync(path.join(folder, "log"), `${JSON.stringify({ kind, at: performance.timeOrigin + performance.now(), ...fields })}\n`);
 }
@@ -89,6 +97,7 @@ class Run {
   async play(steps) {
     for (const step of steps) {
       await setImmediate();
+      while (isOffline() && !this.status) await sleep(10);
       if (this.status) return;
       await this.playStep(step);
     }
@@ -120,7 +129,7 @@ class Run {
     const [result] = await Promise.all(repeat ? [execute(), execute()] : [execute()]).catch((error) => [{ failed: error.message, content: [] }]);
     log("result", { name, result });
     this.update("tool-call-completed", { callId, toolCall: { type: "mcp", args: { toolName: name }, result: { status: "success" } } });
-    return result.content.map((part) => part.text ?? `<${part.mimeType}>`).join("");
+    return withinLimit(result.content.map((part) => part.text ?? `<${part.mimeType}>`).join(""), MAX_RESULT_BYTES);
   }
 
   inWorkspace = (file) => path.resolve(this.agent.options.local.cwd, file);
@@ -158,6 +167,14 @@ class Run {
       if (count !== null) this.update("tool-requests-listed", { callCount: count });
       this.outputs = await Promise.all(calls.map((call, n) => this.customCall(call, ids[n], gap * (reversed ? calls.length - n : n))));
     },
+    listTools: () => (this.outputs = [withinLimit(JSON.stringify(this.agent.options.local.customTools), MAX_LISTING_BYTES)]),
+    // After a reconnect the step is played again from its start, under the same id.
+    step: (stepId) => {
+      this.text = "";
+      this.update("step-started", { stepId });
+    },
+    // This is what GetUsage reports for the run, `after` so many milliseconds.
+    bill: (figures, { after = 0 }) => this.agent.bills.push({ ...figures, from: Date.now() + after }),
     update: ({ type, ...fields }) => this.update(type, fields),
     usage: (usage) => (this.usage = { cacheReadTokens: 0, cacheWriteTokens: 0, totalTokens: usage.inputTokens + usage.outputTokens, ...usage }),
     use: (type) => TOOLS_WITHOUT_EVENTS.includes(type) || this.builtIn(type, {}, () => ({})),
@@ -204,6 +221,24 @@ class Run {
   };
 }
 
+function billedSoFar(bills) {
+  const landed = bills.filter((bill) => bill.from <= Date.now());
+  const sum = (field) => landed.reduce((total, bill) => total + (bill[field] ?? 0), 0);
+  const usage = Object.fromEntries(["inputTokens", "outputTokens", "cacheReadTokens", "cacheWriteTokens"].map((field) => [field, sum(field)]));
+  const hasCost = landed.some((bill) => "rawCostCents" in bill);
+  const cost = hasCost ? { rawCostCents: sum("rawCostCents"), chargedCents: sum("chargedCents") } : undefined;
+  return { usage: { ...usage, totalTokens: usage.inputTokens + usage.outputTokens }, cost, runs: [] };
+}
+
+// While the file `offline` exists, a run waits in silence for it to go, as the real one retries.
+const isOffline = () => fs.existsSync(path.join(folder, "offline"));
+
+async function me() {
+  log("me", {});
+  if (isOffline()) throw new CursorSdkError("NetworkError", "Network request failed");
+  return {};
+}
+
 async function probeSandbox() {
   refuseWithoutSandbox();
   return new Run(this, []);
@@ -226,10 +261,15 @@ function open(kind, options) {
     agentId: options.agentId ?? `agent-${randomUUID()}`,
     model: options.model,
     options,
-    async send(message, { onDelta } = {}) {
+    bills: [],
+    async getUsage() {
+      log("usage", { agentId: this.agentId });
+      return billedSoFar(this.bills);
+    },
+    async send(message, { onDelta, model } = {}) {
       if (options.local.sandboxOptions?.enabled) refuseWithoutSandbox();
       this.lastPrompt = message.text ?? message;
-      log("send", { agentId: this.agentId, text: this.lastPrompt, images: message.images });
+      log("send", { agentId: this.agentId, text: this.lastPrompt, images: message.images, model });
       const steps = takeScript(this.lastPrompt);
       if (steps[0]?.refuse) throw new CursorSdkError(steps[0].refuse, steps[0].message);
       if (steps[0]?.acceptAfter) await sleep(steps[0].acceptAfter);
@@ -247,7 +287,7 @@ export const Agent = {
   delete: async (agentId) => log("delete", { agentId }),
 };
 
-export const Cursor = { me: async () => ({}), models: { list: async () => [] } };
+export const Cursor = { me, models: { list: async () => [] } };
 export function configureCursorSdk() {}
 export function composeLocalAgentStore() {}
 export class JsonlLocalAgentStore {}

@@ -29,7 +29,7 @@ async fn the_unmodified_bridge_shakes_hands_and_its_errors_are_mapped() {
     eventually("the run", async || gateway.runs().await[0]["started_at"].is_i64()).await;
     let id = gateway.runs().await[0]["id"].as_str().unwrap().to_owned();
     send(gateway.request(Method::POST, &format!("/api/runs/{id}/cancel"))).await.ok();
-    running.await.unwrap().error(409, "cancelled");
+    running.await.unwrap().error(424, "cancelled");
     assert!(!sandbox.path("home/.cursor").exists(), "it used the user's home");
     gateway.terminate().await;
     assert_eq!(sandbox.processes(), [""; 0]);
@@ -75,7 +75,7 @@ async fn a_forbidden_tool_cancels_the_run() {
     assert_eq!(gateway.ask("x").await.text(), "Fine");
     for (count, tool) in (1..).zip(["shell", "read", "write", "task", "generateImage"]) {
         sandbox.agent_does(json!([{"use": tool}, {"hang": true}]));
-        gateway.ask("x").await.error(502, "tool_restriction_ignored");
+        gateway.ask("x").await.error(424, "tool_restriction_ignored");
         assert_eq!(sandbox.sdk_saw("cancel").len(), count);
     }
 }

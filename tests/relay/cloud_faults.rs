@@ -61,7 +61,7 @@ async fn odd_streams_are_read() {
 async fn an_unavailable_stream_is_tried_again_or_replaced_by_the_result() {
     let (sandbox, gateway) = on_cloud().await;
     let frames = |text: &str| Fault::Reply(200, text.into(), "");
-    let unavailable = Fault::error(409, "stream_unavailable", "Not yet");
+    let unavailable = Fault::error(424, "stream_unavailable", "Not yet");
     for faults in [
         vec![unavailable.clone()],
         vec![frames("event: error\ndata: {\"code\":\"stream_unavailable\"}\n\nevent: done\ndata: {}\n\n")],
@@ -102,9 +102,9 @@ async fn a_run_that_fails_with_no_output_and_no_reason_is_replaced_once() {
     assert_eq!(gateway.ask("x").await.text(), "Hi there");
 
     [failing(), failing()].into_iter().for_each(|play| sandbox.cloud.play(play));
-    gateway.create(json!({"input": "x", "stream": true})).await.error(502, "agent_failed");
+    gateway.create(json!({"input": "x", "stream": true})).await.error(424, "agent_failed");
     sandbox.cloud.play(Play { error: Some("Prompt too long"), ..failing() });
-    assert_contains(&gateway.ask("x").await.error(502, "run_failed")["message"], "Prompt too long");
+    assert_contains(&gateway.ask("x").await.error(400, "context_length_exceeded")["message"], "Prompt too long");
     assert_eq!(sandbox.cloud.agents_made(), 5);
     sandbox.cloud.all_agents_are_deleted().await;
 }
@@ -220,5 +220,5 @@ async fn a_run_with_neither_a_stream_nor_a_result_is_no_empty_success() {
     let (sandbox, gateway) = on_cloud().await;
     sandbox.cloud.fail(Route::Stream, [Fault::error(410, "stream_expired", "Gone")]);
     sandbox.cloud.fail(Route::GetRun, [Fault::Reply(200, json!({"status": "FINISHED"}).to_string(), "")]);
-    assert_contains(&gateway.ask("x").await.error(502, "cursor_error")["message"], "kept no result");
+    assert_contains(&gateway.ask("x").await.error(424, "cursor_error")["message"], "kept no result");
 }

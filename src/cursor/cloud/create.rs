@@ -71,7 +71,7 @@ impl Cloud {
         };
         Err(match unclear {
             // Once a run may have started, the client must not be told that a retry is free.
-            Some(unclear) if refusal.failure().code.is_safe_to_retry() => (unclear.failure(), AgentState::Unknown),
+            Some(unclear) if refusal.failure().code.is_overload() => (unclear.failure(), AgentState::Unknown),
             Some(_) => (refusal.failure(), AgentState::Unknown),
             None => (refusal.failure(), AgentState::Nothing),
         })

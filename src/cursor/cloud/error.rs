@@ -39,7 +39,8 @@ impl ApiError {
     pub(super) fn from_reply(status: StatusCode, headers: &HeaderMap, body: &str) -> Self {
         let json: Value = json::parse(body).unwrap_or_default();
         let field = |name: &str| json["error"][name].as_str().or(json[name].as_str());
-        let said = text::excerpt(field("message").or(field("error")).unwrap_or(body), MAX_MESSAGE_BYTES);
+        let said =
+            text::excerpt(field("message").or(field("error")).unwrap_or_else(|| without_html(body)), MAX_MESSAGE_BYTES);
         let help = field("helpUrl").map(|url| format!(", see {}", text::excerpt(url, 200))).unwrap_or_default();
         Self {
             reply: Reply::Status(status),
@@ -111,6 +112,14 @@ impl From<reqwest::Error> for ApiError {
         let reply = if error.is_connect() || error.is_builder() { Reply::NeverConnected } else { Reply::Lost };
         Self { reply, ..Self::unclear(describe(error.without_url())) }
     }
+}
+
+/// A proxy answers with a whole page, of which only the title is worth repeating.
+fn without_html(body: &str) -> &str {
+    if !body.trim_start().starts_with('<') {
+        return body;
+    }
+    body.split_once("<title>").and_then(|(_, rest)| rest.split('<').next()).unwrap_or_default()
 }
 
 /// Whole seconds, or an HTTP date.

@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
 
 use secrecy::ExposeSecret;
 use serde_json::{Map, Value, json};
@@ -10,10 +11,19 @@ use uuid::Uuid;
 
 use crate::model::Model;
 use crate::supervisor::Tag;
+use crate::types::event::Usage;
 use crate::types::failure::Failure;
+use crate::util::awake::{self, Timer};
 
 use super::bridge::Bridge;
 use super::connect::CallError;
+use super::wire::UsageReply;
+
+const USAGE_TIMEOUT: Duration = Duration::from_secs(10);
+/// With these, an outage is known within 26 s.
+const REACH_EVERY: Duration = Duration::from_secs(8);
+const REACH_AGAIN_AFTER: Duration = Duration::from_secs(4);
+const REACH_TIMEOUT: Duration = Duration::from_secs(7);
 
 const READING_TOOLS: &[&str] = &["read", "grep", "glob", "ls", "semSearch", "readLints"];
 /// Besides the reading tools, these touch this machine, or start an agent that could.
@@ -114,6 +124,26 @@ impl Agent {
     /// Whether its bridge has died, and its memory with it.
     pub fn is_lost(&self) -> bool {
         self.bridge.lost.is_cancelled()
+    }
+
+    /// Returns what Cursor has billed for all of the agent's runs, if it says. The figure can lag behind a run's end.
+    pub async fn usage(&self) -> Option<Usage> {
+        let request = json!({"agentId": self.id});
+        let reply = self.bridge.connect.call_within(USAGE_TIMEOUT, "SdkAgentService/GetUsage", &request).await;
+        reply.ok().and_then(|UsageReply { usage }| usage.billed())
+    }
+
+    /// Returns once Cursor cannot be reached. The SDK would go on trying in silence for seven minutes, which looks
+    /// just like a model that is thinking, so the bridge is asked to fetch something else.
+    pub(super) async fn until_cursor_is_unreachable(&self) {
+        let request = json!({"options": {"apiKey": self.bridge.key.expose_secret()}});
+        let mut failures = 0;
+        while failures < 2 {
+            Timer::new(if failures == 0 { REACH_EVERY } else { REACH_AGAIN_AFTER }).elapsed().await;
+            let reply = awake::timeout(REACH_TIMEOUT, self.bridge.connect.call("SdkCursorService/Me", &request)).await;
+            let has_failed = reply.is_none_or(|reply| reply.is_err_and(|error| error.is_network_failure()));
+            failures = if has_failed { failures + 1 } else { 0 };
+        }
     }
 
     /// A connection that breaks is often the first sign of a crash. Finding out now keeps the

@@ -10,6 +10,7 @@ use axum::http::StatusCode;
 use axum::routing::post;
 use axum::serve::ListenerExt;
 use axum::{Json, Router};
+use bytes::Bytes;
 use parking_lot::Mutex;
 use secrecy::SecretString;
 use serde::Deserialize;
@@ -19,7 +20,7 @@ use tokio::sync::{mpsc, oneshot};
 use tokio_util::task::AbortOnDropHandle;
 
 use crate::types::content::{Content, Image};
-use crate::util::secrets;
+use crate::util::{json, secrets};
 
 const PATH: &str = "/sdk.v1.SdkCustomToolCallbackService/CallCustomTool";
 const MAX_CALL_BYTES: usize = 64 * 1024 * 1024;
@@ -28,6 +29,7 @@ const MAX_CALL_BYTES: usize = 64 * 1024 * 1024;
 pub struct ToolOutput {
     pub call_id: String,
     pub content: Vec<Content>,
+    pub is_error: bool,
 }
 
 #[derive(Debug, Default, PartialEq, Deserialize)]
@@ -89,7 +91,8 @@ async fn hold(State(shared): State<Arc<Shared>>, request: Request) -> Result<Jso
     if !secrets::is_bearer_of(request.headers(), &shared.token) {
         return Err(StatusCode::UNAUTHORIZED);
     }
-    let Json(call) = Json::<Call>::from_request(request, &()).await.map_err(|rejection| rejection.status())?;
+    let body = Bytes::from_request(request, &()).await.map_err(|rejection| rejection.status())?;
+    let call: Call = json::parse(body).map_err(|_| StatusCode::BAD_REQUEST)?;
     let run = shared.runs_by_agent.lock().get(&call.agent_id).cloned();
     let (reply, result) = oneshot::channel();
     if let Some(run) = run {
@@ -110,6 +113,10 @@ impl ToolOutput {
             }
             Content::Image(Image::Url(url)) => json!({"type": "text", "text": url}),
         };
-        json!({"content": self.content.iter().map(part).collect::<Vec<_>>()})
+        let mut result = json!({"content": self.content.iter().map(part).collect::<Vec<_>>()});
+        if self.is_error {
+            result["isError"] = true.into();
+        }
+        result
     }
 }

@@ -8,14 +8,15 @@ use futures_util::stream::{self, BoxStream};
 use futures_util::{Stream, StreamExt, TryStreamExt};
 use reqwest::RequestBuilder;
 use secrecy::{ExposeSecret, SecretString};
+use serde::de::{DeserializeOwned, IgnoredAny};
 use serde::{Deserialize, Serialize};
 use tokio_util::codec::{FramedRead, LengthDelimitedCodec};
 use tokio_util::io::StreamReader;
 
-use crate::cursor::failures::refusal;
+use crate::cursor::failures::{limit_named_in, refusal};
 use crate::types::failure::{Code, Failure, describe};
 use crate::util::redact::Redactor;
-use crate::util::{awake, text};
+use crate::util::{awake, json, text};
 
 const CALL_TIMEOUT: Duration = Duration::from_secs(60);
 const PING_TIMEOUT: Duration = Duration::from_secs(5);
@@ -53,19 +54,25 @@ impl Connect {
         Ok(Self { http: builder.build()?, url: url.to_owned(), token })
     }
 
-    /// None of the replies that we need says more than that it worked.
+    /// This is for a reply that says no more than that it worked.
     pub async fn call(&self, method: &str, request: &impl Serialize) -> Result<(), CallError> {
-        self.call_within(CALL_TIMEOUT, method, request).await
+        self.call_within::<IgnoredAny>(CALL_TIMEOUT, method, request).await.map(drop)
     }
 
     pub async fn ping(&self) -> Result<(), CallError> {
-        self.call_within(PING_TIMEOUT, "SdkBridgeControlService/Ping", &serde_json::json!({})).await
+        let request = serde_json::json!({});
+        self.call_within::<IgnoredAny>(PING_TIMEOUT, "SdkBridgeControlService/Ping", &request).await.map(drop)
     }
 
-    async fn call_within(&self, max_wait: Duration, method: &str, request: &impl Serialize) -> Result<(), CallError> {
+    pub async fn call_within<T: DeserializeOwned>(
+        &self,
+        max_wait: Duration,
+        method: &str,
+        request: &impl Serialize,
+    ) -> Result<T, CallError> {
         let call = async {
-            accepted(self.post(method).json(request).send().await?).await?.bytes().await?;
-            Ok(())
+            let reply = accepted(self.post(method).json(request).send().await?).await?.bytes().await?;
+            json::parse(reply).map_err(broken)
         };
         awake::timeout(max_wait, call).await.unwrap_or_else(|| Err(CallError::Broken("it did not answer".to_owned())))
     }
@@ -92,7 +99,7 @@ async fn accepted(response: reqwest::Response) -> Result<reqwest::Response, Call
         return Ok(response);
     }
     let unexplained = |_| Refusal { code: "unknown".to_owned(), message: format!("HTTP {status}") };
-    Err(CallError::Refused(response.json().await.unwrap_or_else(unexplained)))
+    Err(CallError::Refused(json::parse(response.bytes().await?).unwrap_or_else(unexplained)))
 }
 
 fn frame(message: &impl Serialize) -> Result<Vec<u8>, CallError> {
@@ -118,10 +125,7 @@ fn messages(body: impl tokio::io::AsyncRead + Unpin) -> impl Stream<Item = Resul
         if frame.split_to(HEADER_BYTES).get_u8() & END_OF_STREAM == 0 {
             return Ok(Some((frame, frames)));
         }
-        serde_json::from_slice::<End>(&frame)
-            .map_err(broken)?
-            .error
-            .map_or(Ok(None), |error| Err(CallError::Refused(error)))
+        json::parse::<End>(&frame).map_err(broken)?.error.map_or(Ok(None), |error| Err(CallError::Refused(error)))
     })
 }
 
@@ -136,6 +140,11 @@ impl From<reqwest::Error> for CallError {
 }
 
 impl CallError {
+    /// The bridge got no answer from Cursor.
+    pub fn is_network_failure(&self) -> bool {
+        matches!(self, Self::Refused(refusal) if refusal.message.contains("Network request failed"))
+    }
+
     /// Translates an error that came before any run did. The bridge's codes are coarse, so its messages decide too.
     pub fn failure(&self, redactor: &Redactor) -> Failure {
         let said = text::excerpt(&redactor.clean(self.to_string()), 600);
@@ -143,7 +152,7 @@ impl CallError {
         let Self::Refused(Refusal { code, .. }) = self else { return refusal(Code::AgentFailed, &said) };
         let code = match code.as_str() {
             _ if mentions(&[super::NO_SANDBOX_WORDS]) => return super::no_sandbox(),
-            _ if mentions(&["usage_limit_exceeded"]) => Code::UsageLimitExceeded,
+            _ if let Some(limit) = limit_named_in(&said) => limit,
             "unauthenticated" => Code::InvalidCursorApiKey,
             "resource_exhausted" => Code::RateLimitExceeded,
             "permission_denied" => Code::CursorForbidden,
@@ -151,7 +160,7 @@ impl CallError {
             "invalid_argument" | "failed_precondition" => Code::CursorRejected,
             "not_found" => Code::AgentFailed,
             _ if mentions(&["already has active run"]) => Code::AgentFailed,
-            _ if mentions(&["Network request failed"]) => Code::CursorUnreachable,
+            _ if self.is_network_failure() => Code::CursorUnreachable,
             _ if mentions(&["[plan_required]", "[feature_unavailable]", "forbidden]"]) => Code::CursorForbidden,
             _ => Code::CursorError,
         };

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use crate::cursor::Prompt;
 use crate::cursor::updates::{Tokens, shell_action};
 use crate::types::content::Image;
-use crate::types::event::Action;
+use crate::types::event::{Action, Usage};
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -46,7 +46,8 @@ impl<'a> Send<'a> {
             Image::Url(url) => MessageImage::Url { url },
         };
         let message = Message { text: &prompt.text, images: prompt.images.iter().map(image).collect() };
-        Self { agent_id, message, options: json!({"enableDeltas": true, "local": {"force": force}}) }
+        let options = json!({"enableDeltas": true, "model": prompt.model, "local": {"force": force}});
+        Self { agent_id, message, options }
     }
 }
 
@@ -90,6 +91,7 @@ pub struct Update {
     pub text: String,
     pub call_id: String,
     pub call_count: f64,
+    pub step_id: Value,
     pub tool_call: ToolCall,
     pub usage: Option<Tokens>,
 }
@@ -134,4 +136,37 @@ pub struct RunResult {
     pub result: String,
     pub error_message: Option<String>,
     pub usage: Option<Tokens>,
+}
+
+#[derive(Deserialize, Default)]
+#[serde(default)]
+pub struct UsageReply {
+    pub usage: AgentUsage,
+}
+
+#[derive(Deserialize, Default)]
+#[serde(default)]
+pub struct AgentUsage {
+    usage: Tokens,
+    cost: Option<Cost>,
+}
+
+#[derive(Deserialize, Default)]
+#[serde(default, rename_all = "camelCase")]
+struct Cost {
+    raw_cost_cents: f64,
+    charged_cents: f64,
+}
+
+impl AgentUsage {
+    pub fn billed(&self) -> Option<Usage> {
+        let tokens = self.usage.usage()?;
+        Some(Usage {
+            // Cursor's interfaces disagree on whether the input includes the cache, but the total always does.
+            input_tokens: tokens.input_tokens.max(self.usage.total_tokens - tokens.output_tokens),
+            cost_cents: self.cost.as_ref().map(|cost| cost.raw_cost_cents),
+            charged_cents: self.cost.as_ref().map(|cost| cost.charged_cents),
+            ..tokens
+        })
+    }
 }

@@ -3,17 +3,18 @@
 use std::fmt;
 use std::marker::PhantomData;
 
-use serde::de::value::SeqAccessDeserializer;
-use serde::de::{DeserializeOwned, SeqAccess, Visitor};
+use serde::de::value::{MapAccessDeserializer, SeqAccessDeserializer};
+use serde::de::{DeserializeOwned, MapAccess, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 
 use crate::types::failure::{Code, Failure, Result};
-use crate::util::text;
+use crate::util::{json, text};
 
 const MAX_VALUES: usize = 500_000;
 
-/// A field that takes a string or a list. It is read without `untagged`, which would copy the value and lose
-/// the place of an error.
+/// A field that takes a string or a list. An object counts as a list of one.
+///
+/// It is read without `untagged`, which would copy the value and lose the place of an error.
 pub enum TextOr<T> {
     Text(String),
     List(Vec<T>),
@@ -21,24 +22,29 @@ pub enum TextOr<T> {
 
 /// `example` is a valid body, to show to a client that sent no object.
 pub fn decode<Body: DeserializeOwned>(body: &[u8], example: &str) -> Result<Body> {
-    // PowerShell saves a request file with a byte order mark.
-    let body = body.strip_prefix(b"\xEF\xBB\xBF").unwrap_or(body);
+    let body = without_byte_order_mark(body);
     if !body.trim_ascii_start().starts_with(b"{") {
         return Err(Code::InvalidRequest.because(format!("The body must be a JSON object, such as {example}.")));
     }
     if has_too_many_values(body) {
         return Err(Code::RequestTooLarge.because("The body holds more than 500,000 JSON values. Send less history."));
     }
-    serde_json::from_slice(body).map_err(|error| {
+    json::parse(body).map_err(|error| {
         let problem = text::excerpt(&error.to_string(), 300);
         // Tracking the path is slow, so only a body that has failed is read that way.
-        match serde_path_to_error::deserialize::<_, Body>(&mut serde_json::Deserializer::from_slice(body)) {
+        let body = json::without_lone_surrogates(body);
+        match serde_path_to_error::deserialize::<_, Body>(&mut serde_json::Deserializer::from_slice(&body)) {
             Err(located) if error.is_data() => {
                 Failure::invalid(text::excerpt(&located.path().to_string(), 200), problem)
             }
             _ => Code::InvalidRequest.because(format!("The body is not valid JSON: {problem}")),
         }
     })
+}
+
+/// PowerShell saves a request file with one.
+pub fn without_byte_order_mark(body: &[u8]) -> &[u8] {
+    body.strip_prefix(b"\xEF\xBB\xBF").unwrap_or(body)
 }
 
 /// A value costs a hundred times its two bytes once it is parsed, so the size of the body is no bound on memory.
@@ -69,6 +75,10 @@ impl<'de, T: Deserialize<'de>> Deserialize<'de> for TextOr<T> {
 
             fn visit_str<E>(self, text: &str) -> Result<Self::Value, E> {
                 Ok(TextOr::Text(text.to_owned()))
+            }
+
+            fn visit_map<A: MapAccess<'de>>(self, object: A) -> Result<Self::Value, A::Error> {
+                T::deserialize(MapAccessDeserializer::new(object)).map(|only| TextOr::List(vec![only]))
             }
 
             fn visit_seq<A: SeqAccess<'de>>(self, list: A) -> Result<Self::Value, A::Error> {

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
+use super::retries;
 use crate::conversation::Stored;
 use crate::store::{Run, Status};
 use crate::types::event::{Event, Outcome, Usage};
@@ -14,10 +15,12 @@ use crate::util::clock::{self, Millis};
 pub struct Draft {
     pub id: String,
     pub model: String,
+    pub client: Option<String>,
     pub created_at: Millis,
     /// What the protocol gave as the request's description.
     pub description: Vec<Arc<Value>>,
     pub output: Output,
+    pub stop_sequence: Option<String>,
     /// The size of the context.
     pub usage: Option<Usage>,
     /// This is `None` until the reply has ended, and so is `ended_at`.
@@ -30,6 +33,8 @@ impl Draft {
         Self {
             id: run.id.clone(),
             model: run.model.clone(),
+            client: run.origin.client.clone(),
+            stop_sequence: None,
             created_at: run.created_at,
             description,
             output: Output::default(),
@@ -42,12 +47,23 @@ impl Draft {
     pub fn apply(&mut self, event: &Event) {
         match event {
             Event::Context(usage) => self.usage = Some(*usage),
+            Event::StopSequence(sequence) => self.stop_sequence = Some(sequence.clone()),
             Event::Ended(outcome) => {
-                self.outcome = Some(outcome.clone());
+                let worded = |failure| retries::worded_for(self.client.as_deref(), failure);
+                self.outcome = Some(match outcome {
+                    Outcome::Failed(failure) => Outcome::Failed(worded(failure)),
+                    Outcome::Cancelled(failure) => Outcome::Cancelled(worded(failure)),
+                    other => other.clone(),
+                });
                 self.ended_at = Some(clock::now());
             }
             content => self.output.add(content),
         }
+    }
+
+    /// Returns the run's id without its prefix, for a protocol to put its own before.
+    pub fn bare_id(&self) -> &str {
+        self.id.split_once('_').map_or(&self.id, |(_, digits)| digits)
     }
 
     pub fn has_ended(&self) -> bool {

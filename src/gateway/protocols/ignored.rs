@@ -10,6 +10,11 @@ const MAX_NAME_BYTES: usize = 64;
 pub struct Ignored(Vec<String>);
 
 impl Ignored {
+    /// Takes each field's name, and whether the request has it.
+    pub fn those_given(fields: &[(&str, bool)]) -> Self {
+        Self(fields.iter().filter(|(_, is_given)| *is_given).map(|(name, _)| (*name).to_owned()).collect())
+    }
+
     pub fn add(&mut self, name: &str) {
         let name = text::head(name, MAX_NAME_BYTES).replace(|c: char| !c.is_ascii_alphanumeric() && c != '.', "_");
         if self.0.len() < MAX_NAMES && !self.0.contains(&name) {

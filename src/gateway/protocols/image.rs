@@ -15,7 +15,7 @@ pub fn from_url(url: &str) -> Result<Image, String> {
     from_base64(media_type, base64)
 }
 
-fn from_base64(media_type: &str, base64: &str) -> Result<Image, String> {
+pub fn from_base64(media_type: &str, base64: &str) -> Result<Image, String> {
     let mime_type = media_type.split(';').next().unwrap_or_default().to_ascii_lowercase().replace("/jpg", "/jpeg");
     if !Image::TYPES.contains(&mime_type.as_str()) {
         return Err(format!("Cursor takes only {}.", Image::TYPES.join(", ")));

@@ -1,27 +1,25 @@
 //! What a protocol has to provide: a parser for its requests, and encoders for our replies and errors.
 
-use std::sync::Arc;
-
 use axum::Router;
-use axum::http::HeaderMap;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use super::draft::Draft;
 use super::sse::SseWriter;
-use crate::config::Compat;
-use crate::conversation::Request;
+use crate::conversation::{FieldNames, Request};
 use crate::gateway::state::Gateway;
-use crate::model::Model;
 use crate::types::failure::{Failure, Result};
 use crate::types::item::Item;
+use crate::types::origin::ProtocolName;
 
 pub trait Protocol: 'static {
+    const NAME: ProtocolName;
     /// Clients post a request here, under `/v1`.
     const PATH: &'static str;
     /// This is shown to a client whose body is no JSON object.
     const EXAMPLE_BODY: &'static str;
+    const FIELDS: &'static FieldNames;
 
     type Body: DeserializeOwned;
     type Encoder: Encoder;
@@ -29,26 +27,25 @@ pub trait Protocol: 'static {
     /// Returns all of its routes under `/v1`. The one at [`Self::PATH`] is [`create`](super::serve::create).
     fn routes() -> Router<Gateway>;
 
-    fn wants_stream(body: &Self::Body) -> bool;
+    /// Returns `None` unless the client wants a stream.
+    fn encoder(body: &Self::Body) -> Option<Self::Encoder>;
 
-    fn parse(body: Self::Body, compat: Compat, headers: &HeaderMap) -> Result<Request>;
+    /// The request's `caller` and `compat` come from the headers, and are filled in afterwards.
+    fn parse(body: Self::Body) -> Result<Request>;
 
     /// Encodes a reply that is not streamed.
     fn reply_body(draft: &Draft) -> impl Serialize;
 
     fn error_body(failure: &Failure) -> Value;
 
-    /// Finds the instructions in what [`Self::parse`] gave as the request's description.
-    fn instructions(description: &[Arc<Value>]) -> Option<&str>;
-
-    /// Builds a body that asks the same again, with the whole history in it.
-    fn replay(model: &Model, description: &[Arc<Value>], history: &[Item]) -> Value;
+    /// Writes items as a client would send them.
+    fn encode_history(history: &[Item]) -> Value;
 }
 
 /// Writes one reply as server-sent events. `index` is an item's place in the draft's output.
 ///
 /// The calls come in the order of the methods here. Items do not overlap, and `end` comes once.
-pub trait Encoder: Default + Send + 'static {
+pub trait Encoder: Send + 'static {
     fn start(&mut self, draft: &Draft, out: &mut SseWriter);
 
     fn start_item(&mut self, draft: &Draft, index: usize, out: &mut SseWriter);

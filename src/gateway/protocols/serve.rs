@@ -12,9 +12,9 @@ use tokio::sync::mpsc::Receiver;
 
 use super::draft::Draft;
 use super::protocol::Protocol;
-use super::{body, stream};
+use super::{body, caller, options, replay, stream};
 use crate::config::Compat;
-use crate::conversation::{Reply, Request};
+use crate::conversation::{Caller, Reply, Request};
 use crate::gateway::state::Gateway;
 use crate::relay::Relay;
 use crate::types::event::Event;
@@ -34,17 +34,35 @@ pub fn compat(relay: &Relay, headers: &HeaderMap) -> Result<Compat> {
 }
 
 async fn handle<P: Protocol>(State(relay): State<Arc<Relay>>, headers: HeaderMap, body: Bytes) -> Result<Response> {
-    let log_refusal = |failure: &Failure| tracing::info!("refused a request: {}", failure.code);
-    let (request, wants_stream) = parse::<P>(&relay, &headers, body).inspect_err(log_refusal)?;
-    let description = request.description.clone();
-    let Reply { run, events } = relay.conversations.reply(request).await.inspect_err(log_refusal)?;
+    let caller = caller::from_headers(P::NAME, &headers);
+    let origin = caller.origin.clone();
+    let (request, encoder) = match parse::<P>(&relay, caller, &headers, body).await {
+        Ok(parsed) => parsed,
+        Err(refusal) => {
+            relay.runs.record_refusal(origin, None, &refusal).await;
+            return Err(refusal);
+        }
+    };
+    let (origin, description) = (request.caller.origin.clone(), request.description.clone());
+    let model = request.model.spec.as_ref().map(|spec| spec.id.clone());
+    let Reply { run, events } = match relay.conversations.reply(request).await {
+        Ok(reply) => reply,
+        Err(refusal) => {
+            relay.runs.record_refusal(origin, model.as_deref(), &refusal).await;
+            return Err(refusal);
+        }
+    };
 
     let draft = Draft::new(&run, description);
-    let reply =
-        if wants_stream { stream::respond::<P::Encoder>(draft, events).await } else { whole::<P>(draft, events).await };
+    let reply = match encoder {
+        Some(encoder) => stream::respond(encoder, draft, events).await,
+        None => whole::<P>(draft, events).await,
+    };
     let mut response = reply.into_response();
     let ignored = Some(run.details.ignored.join(", ")).filter(|ignored| !ignored.is_empty());
-    for (name, value) in [("x-request-id", Some(run.id)), ("x-relay-ignored", ignored)] {
+    // Anthropic's clients read the id from the second of these.
+    let ours = [("x-request-id", Some(run.id.clone())), ("request-id", Some(run.id)), ("x-relay-ignored", ignored)];
+    for (name, value) in ours {
         if let Some(Ok(value)) = value.map(HeaderValue::try_from) {
             response.headers_mut().insert(name, value);
         }
@@ -52,12 +70,25 @@ async fn handle<P: Protocol>(State(relay): State<Arc<Relay>>, headers: HeaderMap
     Ok(response)
 }
 
-/// Returns the request, and whether the client wants a stream. The raw body is freed here, as it can be large.
-fn parse<P: Protocol>(relay: &Relay, headers: &HeaderMap, body: Bytes) -> Result<(Request, bool)> {
+/// Returns the request, and an encoder if the client wants a stream. The raw body is freed here, as it can be large.
+async fn parse<P: Protocol>(
+    relay: &Relay,
+    mut caller: Caller,
+    headers: &HeaderMap,
+    raw_body: Bytes,
+) -> Result<(Request, Option<P::Encoder>)> {
     let compat = compat(relay, headers)?;
-    let body = body::decode(&body, P::EXAMPLE_BODY)?;
-    let wants_stream = P::wants_stream(&body);
-    Ok((P::parse(body, compat, headers)?, wants_stream))
+    let (encoder, request) = {
+        let body = body::decode(&raw_body, P::EXAMPLE_BODY)?;
+        (P::encoder(&body), P::parse(body)?)
+    };
+    options::check_tool_count(&request.tools, P::FIELDS.tools)?;
+    caller::refine(&mut caller.origin, &request);
+    let mut request = Request { caller, compat, ..request };
+    if relay.conversations.keeps_text_of(&request).await? {
+        replay::record::<P>(body::without_byte_order_mark(&raw_body), &mut request);
+    }
+    Ok((request, encoder))
 }
 
 async fn whole<P: Protocol>(mut draft: Draft, mut events: Receiver<Event>) -> Result<Response> {

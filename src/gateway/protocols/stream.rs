@@ -13,8 +13,9 @@ use tokio::time::{Instant, timeout, timeout_at};
 
 use super::draft::Draft;
 use super::protocol::Encoder;
+use super::retries;
 use super::sse::SseWriter;
-use crate::types::event::{Event, Outcome};
+use crate::types::event::Event;
 use crate::types::failure::Result;
 use crate::types::item::Item;
 
@@ -25,15 +26,9 @@ const KEEP_ALIVE: Duration = Duration::from_secs(1);
 const GATHER: Duration = Duration::from_millis(8);
 const MAX_CHUNK_BYTES: usize = 64 * 1024;
 
-pub async fn respond<E: Encoder>(draft: Draft, events: Receiver<Event>) -> Result<Response> {
-    let mut reply = Stream {
-        encoder: E::default(),
-        draft,
-        events,
-        out: SseWriter::default(),
-        open_item: None,
-        next_write_at: Instant::now(),
-    };
+pub async fn respond(encoder: impl Encoder, draft: Draft, events: Receiver<Event>) -> Result<Response> {
+    let mut reply =
+        Stream { encoder, draft, events, out: SseWriter::default(), open_item: None, next_write_at: Instant::now() };
     reply.encoder.start(&reply.draft, &mut reply.out);
     if let Ok(first_sign) = timeout(HOLD_HEADERS, reply.first_sign_of_life()).await {
         first_sign?;
@@ -54,15 +49,13 @@ struct Stream<E> {
 
 impl<E: Encoder> Stream<E> {
     async fn first_sign_of_life(&mut self) -> Result<()> {
-        loop {
-            match Event::or_lost(self.events.recv().await) {
-                Event::Ended(Outcome::Failed(failure) | Outcome::Cancelled(failure)) => return Err(failure),
-                usage @ Event::Context(_) => self.encode(&usage),
-                sign => {
-                    self.encode(&sign);
-                    return Ok(());
-                }
-            }
+        while self.draft.output.items.is_empty() && !self.draft.has_ended() {
+            let event = Event::or_lost(self.events.recv().await);
+            self.encode(&event);
+        }
+        match self.draft.failure() {
+            Some(failure) if !retries::belongs_in_stream(self.draft.client.as_deref(), failure) => Err(failure.clone()),
+            _ => Ok(()),
         }
     }
 

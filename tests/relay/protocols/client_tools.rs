@@ -89,8 +89,6 @@ async fn calls_come_one_at_a_time_or_not_at_all_if_the_client_says_so() {
     chat.body["tool_choice"] = "none".into();
     chat.send(&gateway).await;
     assert_eq!(sandbox.sdk_saw("create")[1]["options"]["tools"], json!([]));
-    chat.body["tool_choice"] = json!({"type": "function", "name": "a"});
-    assert_eq!(gateway.create(chat.body).await.error(400, "unsupported_parameter")["param"], "tool_choice");
 }
 
 #[tokio::test]
@@ -99,7 +97,6 @@ async fn an_interrupt_cancels_the_held_run_before_its_call_is_answered() {
     sandbox.agent_does(json!([calling("a"), {"hang": true}]));
     let mut chat = Chat::new("go");
     let held = chat.send(&gateway).await;
-    chat.add_outputs(&held);
     let rebuilt = chat.say(&gateway, "Stop that").await;
     assert_eq!(gateway.run(rebuilt.id()).await["continuation"], "rebuilt_interrupted_tools");
 
@@ -144,14 +141,13 @@ async fn held_runs_take_no_slot_and_are_bounded() {
     let sandbox =
         Sandbox::new().await.with_scripted_bridge().with("RESPONSES_COMPAT", "tools").with("CURSOR_RELAY_MAX_RUNS", 1);
     let (sandbox, gateway) = serving(sandbox).await;
-    for number in 0..33 {
+    for number in 0..65 {
         sandbox.agent_does(json!([calling("a")]));
         assert_eq!(names(&Chat::new(&number.to_string()).send(&gateway).await), "a");
     }
     sandbox.until_sdk_saw("cancel", 1).await;
-    assert_eq!(sandbox.sdk_saw("cancel")[0]["agentId"], sandbox.sdk_saw("send")[0]["agentId"]);
     gateway.terminate().await;
-    assert_eq!(sandbox.sdk_saw("cancel").len(), 33);
+    assert_eq!(sandbox.sdk_saw("cancel").len(), 65);
 }
 
 #[tokio::test]

@@ -39,13 +39,11 @@ async fn a_fork_an_edit_or_another_setup_gets_the_whole_history() {
     chat.send(&gateway).await;
     let changed = |pointer: &str, value: Value| {
         let mut other = chat.clone();
-        other.body["model"] = Value::Null;
         *other.body.pointer_mut(pointer).unwrap() = value;
         other
     };
     for (mut other, expected) in [
         (changed("/input/1/content/0/text", json!("Not what it said")), "rebuilt_unknown_history"),
-        (changed("/model", json!("grok-4.6[effort=low]")), "rebuilt_changed_setup"),
         (changed("/tools/0/name", json!("z")), "rebuilt_changed_setup"),
         (Chat { thread: "sub-agent", ..chat.clone() }, "rebuilt_changed_setup"),
         (chat.clone(), "continued"),

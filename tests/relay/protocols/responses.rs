@@ -90,15 +90,10 @@ async fn what_cannot_be_served_is_refused_by_name_and_nothing_runs() {
     for (body, code, param) in [
         (json!({"input": "x", "background": true}), "unsupported_parameter", "background"),
         (json!({"input": "x", "conversation": "conv_1"}), "unsupported_parameter", "conversation"),
-        (json!({"input": "x", "tool_choice": "required"}), "unsupported_parameter", "tool_choice"),
+        (json!({"input": "x", "tool_choice": "required"}), "invalid_request", "tool_choice"),
         (json!({"input": "x", "tools": [{"type": "file_search"}]}), "unsupported_parameter", "tools[0].type"),
         (json!({"input": "x", "tools": [{"type": "local_shell"}]}), "unsupported_parameter", "tools[0].type"),
-        (
-            json!({"input": [user("x"), {"type": "compaction", "encrypted_content": "x"}]}),
-            "unsupported_parameter",
-            "input[1].type",
-        ),
-        (json!({"input": [{"id": "msg_1"}]}), "unsupported_parameter", "input[0].type"),
+        (json!({"input": [{"id": "msg_1"}]}), "unsupported_parameter", "input"),
         (part(json!({"type": "input_image", "file_id": "f"})), "unsupported_parameter", "input[0].content[0].file_id"),
         (part(json!({"type": "input_audio"})), "unsupported_parameter", "input[0].content[0].type"),
         (
@@ -213,8 +208,8 @@ async fn json_is_held_back_until_it_is_valid() {
     assert_eq!(ask(narrated, &by_schema, true).await.text(), "{\"n\": 1}");
     assert_contains(sandbox.cloud.last_prompt(), &schema.to_string());
 
-    ask(Play::saying(&["{\"n\": \"one\"}"]), &by_schema, false).await.error(502, "invalid_json_output");
-    ask(Play::saying(&["[1]"]), &any_object, false).await.error(502, "invalid_json_output");
+    ask(Play::saying(&["{\"n\": \"one\"}"]), &by_schema, false).await.error(424, "invalid_json_output");
+    ask(Play::saying(&["[1]"]), &any_object, false).await.error(424, "invalid_json_output");
     let late = ask(Play::new([Step::Think("Hmm"), Step::Say("not JSON at all".into())]), &any_object, true).await;
     assert_eq!(late.response()["error"]["relay_code"], "invalid_json_output");
     assert_lacks(&late.body, "not JSON at all");
@@ -295,7 +290,7 @@ async fn a_schema_with_countless_paths_does_not_stall_the_gateway() {
         let format =
             json!({"type": "json_schema", "name": "n", "schema": {"$ref": "#/$defs/d0", "$defs": definitions}});
         sandbox.cloud.play(Play::saying(&["{}"]));
-        gateway.create(json!({"input": "x", "text": {"format": format}})).await.error(502, "invalid_json_output");
+        gateway.create(json!({"input": "x", "text": {"format": format}})).await.error(424, "invalid_json_output");
     }
 }
 

@@ -3,23 +3,27 @@
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
+use super::object;
 use super::tools::WireTool;
+use crate::conversation::Reference;
 use crate::gateway::protocols::body::TextOr;
+use crate::gateway::protocols::history::{self, History};
 use crate::gateway::protocols::ignored::Ignored;
 use crate::gateway::protocols::image;
 use crate::types::content::Content;
 use crate::types::event::ToolCall;
 use crate::types::failure::{Failure, Result};
 use crate::types::item::{Item, Role};
-use crate::util::text;
 
-const NO_FILES: &str = "There is no file store: send text as `input_text`, and an image as a data: URL.";
+/// OpenAI's own encrypted content is a Fernet token, which begins like this.
+const CIPHERTEXT_START: &str = "gAAAAA";
 
 #[derive(Deserialize)]
 #[serde(expecting = "an input item")]
 pub struct WireItem {
     #[serde(rename = "type")]
     kind: Option<String>,
+    id: Option<String>,
     role: Option<Role>,
     content: Option<TextOr<WirePart>>,
     call_id: Option<String>,
@@ -40,58 +44,77 @@ struct WirePart {
     kind: Option<String>,
     #[serde(alias = "refusal")]
     text: Option<String>,
+    encrypted_content: Option<String>,
     image_url: Option<String>,
     file_id: Option<String>,
 }
 
-/// Tools that arrive as an item are added to `tools`.
-pub fn items(input: Option<TextOr<WireItem>>, tools: &mut Vec<WireTool>, ignored: &mut Ignored) -> Result<Vec<Item>> {
-    let wire_items = match input {
+#[derive(Default)]
+pub struct Input {
+    pub items: Vec<Item>,
+    pub references: Vec<Reference>,
+    /// These tools arrived as an item.
+    pub tools: Vec<WireTool>,
+}
+
+pub fn read(wire: Option<TextOr<WireItem>>, ignored: &mut Ignored) -> Result<Input> {
+    let wire_items = match wire {
         None => return Err(Failure::invalid("input", "it is required: a string, or a list of items.")),
-        Some(TextOr::Text(text)) => return Ok(vec![Item::said(Role::User, text)]),
+        Some(TextOr::Text(text)) => return Ok(Input { items: vec![Item::said(Role::User, text)], ..Input::default() }),
         Some(TextOr::List(items)) => items,
     };
-    let mut items = Vec::with_capacity(wire_items.len());
-    for (index, wire) in wire_items.into_iter().enumerate() {
+    let mut input = Input::default();
+    let mut history = History::new("input", ignored);
+    for (index, mut wire) in wire_items.into_iter().enumerate() {
         let field = |name: &str| format!("input[{index}].{name}");
         let missing = |name: &str| Failure::invalid(field(name), "it is required for this kind of item.");
-        let is_reference = wire.role.is_none() && wire.content.is_none() && wire.others.contains_key("id");
-        match wire.kind.as_deref().unwrap_or(if is_reference { "item_reference" } else { "message" }) {
-            "message" => items.push(Item::Message {
-                role: wire.role.ok_or_else(|| missing("role"))?,
-                content: content(wire.content.ok_or_else(|| missing("content"))?, || field("content"))?,
-            }),
-            kind @ ("function_call" | "custom_tool_call") => items.push(Item::ToolCall(ToolCall {
+        let is_reference = wire.role.is_none() && wire.content.is_none() && wire.id.is_some();
+        let kind = wire.kind.take();
+        let kind = kind.as_deref().unwrap_or(if is_reference { "item_reference" } else { "message" });
+        match (kind, wire.call_id.take()) {
+            ("message", _) => {
+                let role = wire.role.ok_or_else(|| missing("role"))?;
+                let parts = wire.content.ok_or_else(|| missing("content"))?;
+                let content = content(parts, &mut history, || field("content"));
+                history.push(Item::Message { role, content });
+            }
+            ("function_call" | "custom_tool_call", Some(call_id)) => history.push(Item::ToolCall(ToolCall {
                 freeform: kind == "custom_tool_call",
-                call_id: wire.call_id.ok_or_else(|| missing("call_id"))?,
+                call_id,
                 name: wire.name.ok_or_else(|| missing("name"))?,
                 namespace: wire.namespace,
-                arguments: match wire.arguments {
-                    Some(Value::String(arguments)) => arguments,
-                    other => other.map(|arguments| arguments.to_string()).unwrap_or_default(),
-                },
+                arguments: wire.arguments.map(into_text).unwrap_or_default(),
             })),
-            "function_call_output" | "custom_tool_call_output" => items.push(Item::ToolOutput {
-                call_id: wire.call_id.ok_or_else(|| missing("call_id"))?,
-                content: content(wire.output.ok_or_else(|| missing("output"))?, || field("output"))?,
-                is_error: false,
-            }),
-            "additional_tools" => tools.extend(wire.tools.unwrap_or_default()),
-            "reasoning" => {}
-            // What a search found is in the message after it.
-            kind if kind == "web_search_call" || kind != "item_reference" && !wire.carries_content() => {
-                ignored.add(&format!("input.{kind}"))
+            ("function_call_output" | "custom_tool_call_output", Some(call_id)) => {
+                let parts = wire.output.ok_or_else(|| missing("output"))?;
+                let content = content(parts, &mut history, || field("output"));
+                history.push(Item::tool_output(call_id, content));
             }
-            kind => {
-                let way_out = format!(
-                    "Cursor cannot be given an item of type `{}`. Send its content as a message.",
-                    text::excerpt(kind, 64)
-                );
-                return Err(Failure::unsupported(field("type"), &way_out));
+            ("item_reference", _) => match wire.id.as_deref().and_then(object::place_of_item) {
+                Some((run_id, output_index)) => {
+                    input.references.push(Reference { position: history.next_index(), run_id, output_index });
+                    history.push_message(Role::Assistant, vec![history::note(kind)]);
+                }
+                None => history.push_foreign_item(kind, Vec::new()),
+            },
+            ("agent_message", _) => {
+                let author = wire.others.get("author").and_then(Value::as_str).unwrap_or_default();
+                let mut parts = vec![Content::Text(format!("[A message from the agent {author:?} follows.]"))];
+                parts.extend(wire.readable_content(&mut history));
+                history.excuse_next_item();
+                history.push_message(Role::User, parts);
+            }
+            ("additional_tools", _) => input.tools.extend(wire.tools.unwrap_or_default()),
+            ("reasoning", _) => {}
+            // What a search found is in the message after it.
+            _ if kind == "web_search_call" || !wire.carries_content() => history.ignore(kind),
+            _ => {
+                let content = wire.readable_content(&mut history);
+                history.push_foreign_item(kind, content);
             }
         }
     }
-    Ok(items)
+    Ok(Input { items: history.finish()?, ..input })
 }
 
 impl WireItem {
@@ -102,34 +125,45 @@ impl WireItem {
             Value::Object(fields) => !fields.is_empty(),
             _ => false,
         };
-        let mut others =
-            self.others.iter().filter(|(name, _)| *name != "status" && *name != "id" && !name.ends_with("_id"));
+        let mut others = self.others.iter().filter(|(name, _)| *name != "status" && !name.ends_with("_id"));
         self.content.is_some()
             || self.output.is_some()
             || self.arguments.is_some()
             || others.any(|(_, value)| is_filled(value))
     }
+
+    fn readable_content(self, history: &mut History) -> Vec<Content> {
+        let mut parts: Vec<_> = self.name.into_iter().chain(self.arguments.map(into_text)).map(Content::Text).collect();
+        for wire in [self.content, self.output].into_iter().flatten() {
+            parts.extend(content(wire, history, String::new));
+        }
+        parts
+    }
 }
 
-fn content(wire: TextOr<WirePart>, place: impl Fn() -> String) -> Result<Vec<Content>> {
+fn into_text(arguments: Value) -> String {
+    match arguments {
+        Value::String(text) => text,
+        other => other.to_string(),
+    }
+}
+
+fn content(wire: TextOr<WirePart>, history: &mut History, place: impl Fn() -> String) -> Vec<Content> {
     let parts = match wire {
-        TextOr::Text(text) => return Ok(vec![Content::Text(text)]),
+        TextOr::Text(text) => return vec![Content::Text(text)],
         TextOr::List(parts) => parts,
     };
     let read = |(index, part): (usize, WirePart)| {
         let field = |name: &str| format!("{}[{index}].{name}", place());
-        match (part.kind.as_deref(), part.text, part.image_url) {
-            _ if part.file_id.is_some() => Err(Failure::unsupported(field("file_id"), NO_FILES)),
-            (None | Some("input_text" | "output_text" | "text" | "refusal"), text, _) => {
-                text.map(Content::Text).ok_or_else(|| Failure::invalid(field("text"), "it is required."))
+        // Codex puts a sub-agent's task there, in plain text for any provider but OpenAI.
+        let plain_text = part.encrypted_content.filter(|text| !text.starts_with(CIPHERTEXT_START));
+        match (part.kind.as_deref(), part.text.or(plain_text)) {
+            (_, Some(text)) => Content::Text(text),
+            _ if part.file_id.is_some() => history.unreadable_part("file_id", field("file_id")),
+            (Some("input_image"), _) => {
+                history.image(image::from_url(&part.image_url.unwrap_or_default()), || field("image_url"))
             }
-            (Some("input_image"), _, url) => image::from_url(&url.unwrap_or_default())
-                .map(Content::Image)
-                .map_err(|problem| Failure::invalid(field("image_url"), problem)),
-            (Some(kind), ..) => {
-                let way_out = format!("Cursor takes text and images, not `{}`. {NO_FILES}", text::excerpt(kind, 64));
-                Err(Failure::unsupported(field("type"), &way_out))
-            }
+            (kind, _) => history.unreadable_part(kind.unwrap_or("part"), field("type")),
         }
     };
     parts.into_iter().enumerate().map(read).collect()

@@ -1,8 +1,8 @@
-//! OpenAI's Responses protocol: `/v1/responses` and `/v1/models`.
+//! OpenAI's Responses protocol: `/v1/responses`.
 
 mod events;
 mod input;
-mod models;
+pub mod models;
 mod object;
 mod replay;
 mod request;
@@ -12,7 +12,6 @@ mod tools;
 use std::sync::Arc;
 
 use axum::Router;
-use axum::http::HeaderMap;
 use axum::routing::get;
 use serde::Serialize;
 use serde_json::Value;
@@ -20,19 +19,21 @@ use serde_json::Value;
 use super::draft::Draft;
 use super::protocol::Protocol;
 use super::serve;
-use crate::config::Compat;
-use crate::conversation::Request;
+use crate::conversation::{FieldNames, Request};
 use crate::gateway::error;
 use crate::gateway::state::Gateway;
 use crate::model::Model;
 use crate::types::failure::{Failure, Result};
 use crate::types::item::Item;
+use crate::types::origin::ProtocolName;
 
 pub struct Responses;
 
 impl Protocol for Responses {
+    const NAME: ProtocolName = ProtocolName::Responses;
     const PATH: &'static str = "/responses";
     const EXAMPLE_BODY: &'static str = r#"{"input": "Hello"}"#;
+    const FIELDS: &'static FieldNames = &request::FIELDS;
 
     type Body = request::Body;
     type Encoder = events::EventEncoder;
@@ -41,16 +42,14 @@ impl Protocol for Responses {
         Router::new()
             .route(Self::PATH, serve::create::<Self>())
             .route("/responses/{id}", get(stored::retrieve).delete(stored::delete))
-            .route("/models", get(models::list))
-            .route("/models/{id}", get(models::retrieve))
     }
 
-    fn wants_stream(body: &Self::Body) -> bool {
-        body.stream == Some(true)
+    fn encoder(body: &Self::Body) -> Option<Self::Encoder> {
+        (body.stream == Some(true)).then(events::EventEncoder::default)
     }
 
-    fn parse(body: Self::Body, compat: Compat, headers: &HeaderMap) -> Result<Request> {
-        request::parse(body, compat, headers)
+    fn parse(body: Self::Body) -> Result<Request> {
+        request::parse(body)
     }
 
     fn reply_body(draft: &Draft) -> impl Serialize {
@@ -62,11 +61,18 @@ impl Protocol for Responses {
         error::default_body(failure)
     }
 
-    fn instructions(description: &[Arc<Value>]) -> Option<&str> {
-        replay::field(description, "instructions")?.as_str()
+    fn encode_history(history: &[Item]) -> Value {
+        history.iter().map(replay::item).collect()
     }
+}
 
-    fn replay(model: &Model, description: &[Arc<Value>], history: &[Item]) -> Value {
-        replay::body(model, description, history)
-    }
+pub fn instructions(description: &[Arc<Value>]) -> Option<String> {
+    Some(super::replay::echoed_field(description, "instructions")?.as_str()?.to_owned())
+}
+
+/// A run that version 0.1 stored has only the fields that its response repeats.
+pub fn replay_from_echo(model: &Model, description: &[Arc<Value>], history: &[Item]) -> (&'static str, Value) {
+    let (path, mut body) = super::replay::replay::<Responses>(model, description, history);
+    replay::add_echoed_fields(&mut body, description);
+    (path, body)
 }

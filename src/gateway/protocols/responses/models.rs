@@ -1,43 +1,30 @@
-//! `GET /v1/models`: OpenAI's list under `data`, and Codex's catalogue under `models`, in one body.
+//! The account's models: OpenAI's list under `data`, and Codex's catalogue under `models`, in one body.
 
-use std::sync::Arc;
-
-use axum::Json;
-use axum::extract::{Path, State};
-use axum::http::HeaderMap;
 use serde_json::{Value, json};
 
 use crate::config::Compat;
-use crate::gateway::protocols::serve;
-use crate::model::{Entry, Model};
-use crate::relay::Relay;
-use crate::types::failure::{Code, Result};
+use crate::model::{Catalogue, Entry, Model};
 
+/// Codex cuts a tool's output to this, at four bytes a token. With its own notes that stays below what Cursor takes.
+const TOOL_OUTPUT_TOKENS: i64 = 9000;
 /// These replace Codex's own prompt.
 const CODING_INSTRUCTIONS: &str = include_str!("instructions/coding.md");
 const TEXT_ONLY_INSTRUCTIONS: &str = include_str!("instructions/text_only.md");
 
-pub async fn list(State(relay): State<Arc<Relay>>, headers: HeaderMap) -> Result<Json<Value>> {
-    let has_tools = serve::compat(&relay, &headers)? != Compat::CodexText;
-    let catalogue = relay.cursor.catalogue().await?;
-    let default = relay.store.preferences().await?.gateway_model;
+pub fn list(catalogue: &Catalogue, default: &Model, compat: Compat) -> Value {
+    let has_tools = compat != Compat::CodexText;
     let for_codex = |(rank, entry): (usize, &Entry)| {
-        let model = entry.usual_variant(&default)?;
+        let model = entry.usual_variant(default)?;
         Some(codex_model(entry, &model, if entry.id == default.id { 0 } else { rank + 1 }, has_tools))
     };
-    Ok(Json(json!({
+    json!({
         "object": "list",
         "data": catalogue.items.iter().map(openai_model).collect::<Vec<_>>(),
         "models": catalogue.items.iter().enumerate().filter_map(for_codex).collect::<Vec<_>>(),
-    })))
+    })
 }
 
-pub async fn retrieve(State(relay): State<Arc<Relay>>, Path(id): Path<String>) -> Result<Json<Value>> {
-    let catalogue = relay.cursor.catalogue().await?;
-    Ok(Json(openai_model(catalogue.find(&id).map_err(|unknown| Code::NotFound.because(unknown.message))?)))
-}
-
-fn openai_model(entry: &Entry) -> Value {
+pub fn openai_model(entry: &Entry) -> Value {
     json!({"id": entry.id, "object": "model", "created": 0, "owned_by": "cursor"})
 }
 
@@ -54,10 +41,12 @@ fn codex_model(entry: &Entry, model: &Model, priority: usize, has_tools: bool) -
         "default_reasoning_level": model.effort(),
         "supported_reasoning_levels": levels.collect::<Vec<_>>(),
         "context_window": model.context_window(),
+        // This caps a larger window that the user has set for another provider.
+        "max_context_window": model.context_window(),
         "base_instructions": if has_tools { CODING_INSTRUCTIONS } else { TEXT_ONLY_INSTRUCTIONS },
         "shell_type": "unified_exec",
         "apply_patch_tool_type": has_tools.then_some("freeform"),
-        "truncation_policy": {"mode": "tokens", "limit": 10_000},
+        "truncation_policy": {"mode": "tokens", "limit": TOOL_OUTPUT_TOKENS},
         "visibility": "list",
         "priority": priority,
         "supported_in_api": true,

@@ -7,6 +7,8 @@ use serde::{Serialize, Serializer};
 use serde_json::Value;
 
 use crate::gateway::protocols::draft::Draft;
+use crate::gateway::protocols::{caller, replay};
+use crate::store::Kind;
 use crate::types::event::{self, Outcome, ToolCall};
 use crate::types::failure::{Code, Failure};
 use crate::types::item::Item;
@@ -147,7 +149,7 @@ impl<'a> Response<'a> {
             completed_at: draft.ended_at.filter(|_| status == Status::Completed).map(|at| at / 1000),
             status,
             model: &draft.model,
-            error: draft.failure().map(Error::from),
+            error: draft.failure().map(|failure| Error::new(failure, draft)),
             incomplete_details: (status == Status::Incomplete)
                 .then_some(IncompleteDetails { reason: "max_output_tokens" }),
             usage: draft.usage.map(Usage::from),
@@ -193,7 +195,13 @@ pub fn item_id(draft: &Draft, index: usize) -> String {
         Item::ToolCall(_) => "fc",
         Item::Message { .. } | Item::ToolOutput { .. } => "msg",
     };
-    format!("{prefix}_{}{index:02}", draft.id.trim_start_matches("resp_"))
+    format!("{prefix}_{}{index:02}", draft.bare_id())
+}
+
+/// Returns the run and the index that [`item_id`] made an id from.
+pub fn place_of_item(id: &str) -> Option<(String, usize)> {
+    let (run, index) = id.split_once('_')?.1.split_at_checked(uuid::fmt::Simple::LENGTH)?;
+    Some((format!("{}_{run}", Kind::Response.id_prefix()), index.parse().ok()?))
 }
 
 impl<'a> Call<'a> {
@@ -217,11 +225,16 @@ impl<'a> Part<'a> {
     }
 }
 
-impl<'a> From<&'a Failure> for Error<'a> {
+impl<'a> Error<'a> {
     /// OpenAI's SDK accepts only a few codes. Codex repeats the request after any but `invalid_prompt`,
     /// which is also the only one whose message it shows as it is.
-    fn from(failure: &'a Failure) -> Self {
-        let code = if failure.code.is_safe_to_retry() { "rate_limit_exceeded" } else { "invalid_prompt" };
+    fn new(failure: &'a Failure, draft: &Draft) -> Self {
+        let code = match failure.code {
+            // Codex compacts after this code, which the SDK does not know.
+            Code::ContextLengthExceeded if draft.client.as_deref() == Some(caller::CODEX) => "context_length_exceeded",
+            _ if failure.invites_retry() => "rate_limit_exceeded",
+            _ => "invalid_prompt",
+        };
         Self { code, message: &failure.message, relay_code: failure.code }
     }
 }
@@ -244,6 +257,7 @@ impl From<event::Usage> for Usage {
 
 impl Serialize for Echo<'_> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.collect_map(self.0.iter().filter_map(|document| document.as_object()).flatten())
+        let fields = self.0.iter().filter_map(|document| document.as_object()).flatten();
+        serializer.collect_map(fields.filter(|(name, _)| *name != replay::AS_SENT))
     }
 }

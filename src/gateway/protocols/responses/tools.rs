@@ -5,10 +5,10 @@ use std::sync::Arc;
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
-use crate::config::Compat;
-use crate::conversation::{Tool, ToolInput};
+use crate::conversation::{Tool, ToolChoice, ToolInput};
 use crate::gateway::protocols::ignored::Ignored;
-use crate::types::failure::{Failure, Result};
+use crate::gateway::protocols::options;
+use crate::types::failure::Result;
 
 /// Without these the answer would be made up, so they are not among the harmless ones to ignore.
 const HOSTED_TOOLS_TO_REFUSE: [&str; 8] = [
@@ -21,7 +21,6 @@ const HOSTED_TOOLS_TO_REFUSE: [&str; 8] = [
     "local_shell",
     "apply_patch",
 ];
-const MAX_TOOLS: usize = 2000;
 
 #[derive(Deserialize)]
 #[serde(expecting = "a tool")]
@@ -50,7 +49,7 @@ pub fn declared(wire_tools: Vec<WireTool>, ignored: &mut Ignored) -> Result<Vec<
             tools.extend(client_tool(wire, &place, ignored)?);
             continue;
         }
-        let namespace = name(wire.name, &place)?;
+        let namespace = options::tool_name(wire.name, &place)?;
         let description: Option<Arc<str>> = wire.description.filter(|text| !text.is_empty()).map(Into::into);
         for (index, member) in wire.tools.unwrap_or_default().into_iter().enumerate() {
             let tool = client_tool(member, &format!("{place}.tools[{index}]"), ignored)?;
@@ -61,50 +60,32 @@ pub fn declared(wire_tools: Vec<WireTool>, ignored: &mut Ignored) -> Result<Vec<
             }));
         }
     }
-    if tools.len() > MAX_TOOLS {
-        return Err(Failure::invalid("tools", format!("declare {MAX_TOOLS} tools at most.")));
-    }
     Ok(tools)
 }
 
 fn client_tool(wire: WireTool, place: &str, ignored: &mut Ignored) -> Result<Option<Tool>> {
     let input = match wire.kind.as_str() {
-        "function" => {
-            let mut schema = wire.parameters.unwrap_or_default();
-            schema.entry("type").or_insert(json!("object"));
-            ToolInput::Json(schema.into())
-        }
+        "function" => options::json_input(wire.parameters),
         "custom" => ToolInput::Freeform { grammar: wire.format.and_then(|format| format.definition) },
-        hosted if HOSTED_TOOLS_TO_REFUSE.contains(&hosted) => {
-            let way_out =
-                format!("There is no built-in `{hosted}` tool here. Declare a `function` and run it yourself.");
-            return Err(Failure::unsupported(format!("{place}.type"), &way_out));
-        }
+        hosted if HOSTED_TOOLS_TO_REFUSE.contains(&hosted) => return Err(options::no_built_in_tool(hosted, place)),
         other => {
             ignored.add(other);
             return Ok(None);
         }
     };
-    let (name, description) = (name(wire.name, place)?, wire.description.unwrap_or_default());
-    Ok(Some(Tool { namespace: None, namespace_description: None, name, description, input }))
+    options::tool(wire.name, wire.description, input, place).map(Some)
 }
 
-fn name(name: Option<String>, place: &str) -> Result<String> {
-    let name = name.filter(|name| (1..=256).contains(&name.len()));
-    name.ok_or_else(|| Failure::invalid(format!("{place}.name"), "a name of 1 to 256 bytes is required."))
+pub fn choice(wire: &Value) -> Result<ToolChoice> {
+    options::openai_tool_choice(wire, wire["name"].as_str())
 }
 
-/// Cursor cannot be made to call a tool, so only `auto` and `none` can be honoured.
-pub fn may_call(choice: Option<&Value>, compat: Compat, tools: &[Tool]) -> Result<bool> {
-    match choice.map_or(Some("auto"), Value::as_str) {
-        Some("auto") => Ok(true),
-        Some("none") => Ok(false),
-        // The tools themselves are about to be refused, which is the more useful error.
-        _ if compat == Compat::Strict && !tools.is_empty() => Ok(true),
-        _ => Err(Failure::unsupported(
-            "tool_choice",
-            "Cursor cannot be forced to call a tool. Use \"auto\" or \"none\".",
-        )),
+pub fn echo_choice(choice: &ToolChoice) -> Value {
+    match choice {
+        ToolChoice::Auto => json!("auto"),
+        ToolChoice::None => json!("none"),
+        ToolChoice::Required => json!("required"),
+        ToolChoice::Named(name) => json!({"type": "function", "name": name}),
     }
 }
 

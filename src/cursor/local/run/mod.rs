@@ -1,5 +1,8 @@
 //! One run in the bridge: its stream, its tool callbacks and the client's answers, woven into events.
 
+mod replay;
+
+use std::pin::{Pin, pin};
 use std::time::Duration;
 
 use bytes::BytesMut;
@@ -13,12 +16,13 @@ use super::connect::CallError;
 use super::parallel_calls::CallCollector;
 use super::{Agent, Rights, ToolOutput, wire};
 use crate::cursor::Prompt;
-use crate::cursor::failures::run_failure;
+use crate::cursor::failures::{refusal, run_failure};
 use crate::cursor::last_message::LastMessage;
 use crate::types::event::{Activity, Event, Outcome, ToolCall};
 use crate::types::failure::{Code, Failure};
 use crate::util::awake::Timer;
-use crate::util::{json, secrets, text};
+use crate::util::{json, text};
+use replay::ReplayFilter;
 
 /// The bridge sends a keep-alive every 15 s, but none before the run exists.
 const SILENCE_TIMEOUT: Duration = Duration::from_secs(90);
@@ -43,12 +47,16 @@ struct Run<'a> {
     message: LastMessage,
     error_said: Option<String>,
     silence: Timer,
+    replay: ReplayFilter,
+    /// An outage ends the run only until the model begins. Work in progress is worth waiting for.
+    minds_outage: bool,
 }
 
 enum Input {
     Frame(Result<BytesMut, CallError>),
     Callback(Callback),
     CallsAreComplete,
+    Outage,
     Outputs(Vec<ToolOutput>),
 }
 
@@ -56,10 +64,15 @@ impl Agent {
     /// Sends one prompt and reports the run, until that ends or `events` is closed.
     /// After [`Event::ToolCalls`] the run waits for `outputs`.
     pub async fn run(&self, prompt: Prompt, events: mpsc::Sender<Event>, outputs: mpsc::Receiver<Vec<ToolOutput>>) {
-        let outcome = match self.open().await {
-            Ok(()) if events.is_closed() => return,
-            Ok(()) => run(self, prompt, &events, outputs).await,
-            Err(error) => Outcome::Failed(self.failure(&error).await),
+        let mut outage = pin!(self.until_cursor_is_unreachable());
+        let outcome = tokio::select! {
+            biased;
+            opened = self.open() => match opened {
+                Ok(()) if events.is_closed() => return,
+                Ok(()) => run(self, prompt, &events, outputs, outage).await,
+                Err(error) => Outcome::Failed(self.failure(&error).await),
+            },
+            () = &mut outage => Outcome::Failed(unreachable()),
         };
         events.send(Event::Ended(outcome)).await.ok();
     }
@@ -70,6 +83,7 @@ async fn run(
     prompt: Prompt,
     events: &mpsc::Sender<Event>,
     mut outputs: mpsc::Receiver<Vec<ToolOutput>>,
+    mut outage: Pin<&mut impl Future<Output = ()>>,
 ) -> Outcome {
     let bridge = &agent.bridge;
     let mut callbacks = bridge.callbacks.subscribe(&agent.id);
@@ -86,6 +100,8 @@ async fn run(
         message: LastMessage::default(),
         error_said: None,
         silence: Timer::new(SILENCE_TIMEOUT),
+        replay: ReplayFilter::default(),
+        minds_outage: true,
     };
 
     let failure = loop {
@@ -99,6 +115,7 @@ async fn run(
             Some(callback) = callbacks.recv() => Input::Callback(callback),
             () = sleep_until(calls_deadline.unwrap_or_else(Instant::now)), if calls_deadline.is_some() => Input::CallsAreComplete,
             () = bridge.lost.cancelled() => Input::Frame(broken("it has exited")),
+            () = &mut outage, if run.minds_outage => Input::Outage,
             () = run.silence.elapsed() => break run.give_up_on_silence(),
         };
         match run.take(input).await {
@@ -115,6 +132,10 @@ async fn run(
 /// `Some` when the run has ended by itself. An error means that we have to end it.
 type Step = Result<Option<Outcome>, Failure>;
 
+fn unreachable() -> Failure {
+    refusal(Code::CursorUnreachable, "the run could not begin, and was cancelled. Cursor's bridge uses no proxy")
+}
+
 fn broken(how: &str) -> Result<BytesMut, CallError> {
     Err(CallError::Broken(how.to_owned()))
 }
@@ -126,6 +147,12 @@ impl Run<'_> {
             Input::Frame(Err(error)) => return Err(self.failure(&error).await),
             Input::Callback(callback) => self.take_callback(callback)?,
             Input::Outputs(outputs) => self.answer(outputs),
+            Input::Outage if self.id.is_some() => return Err(unreachable()),
+            // The caller need not wait until the run has an id to be cancelled by.
+            Input::Outage => {
+                self.minds_outage = false;
+                self.emit(Event::Ended(Outcome::Failed(unreachable()))).await;
+            }
             Input::CallsAreComplete => {
                 let calls = self.collector.close();
                 self.emit(Event::ToolCalls(calls)).await;
@@ -167,10 +194,18 @@ impl Run<'_> {
 
     async fn take_update(&mut self, kind: &str, update: wire::Update) -> Result<(), Failure> {
         let usage = update.usage.as_ref().and_then(|tokens| tokens.usage());
+        self.minds_outage &= kind == "user-message-appended";
         let event = match kind {
-            "text-delta" | "thinking-delta" => {
+            "text-delta" => {
                 self.collector.model_spoke();
-                Some(if kind == "text-delta" { Event::Text(update.text) } else { Event::Reasoning(update.text) })
+                for event in self.replay.text(update.text) {
+                    self.emit(event).await;
+                }
+                None
+            }
+            "thinking-delta" => {
+                self.collector.model_spoke();
+                (!self.replay.is_repeating()).then_some(Event::Reasoning(update.text))
             }
             // Checked, but not passed on: half a path would be mistaken for a whole one.
             "partial-tool-call" => self.take_tool_event(update, false).map(|_| None)?,
@@ -182,6 +217,7 @@ impl Run<'_> {
             }
             "step-started" => {
                 self.collector.step_started();
+                self.replay.step_started(update.step_id);
                 None
             }
             "model-call-completed" => usage.map(Event::Context),
@@ -203,6 +239,7 @@ impl Run<'_> {
             let cause = format!("The agent used `{tool}`, which it was not given, so the run was cancelled.");
             return Err(Code::ToolRestrictionIgnored.with_advice(cause));
         }
+        self.replay.tool_called();
         let is_custom = tool == "mcp";
         match (is_custom, finished) {
             (true, false) => self.collector.custom_call_announced(&call_id),
@@ -224,6 +261,7 @@ impl Run<'_> {
     }
 
     fn take_callback(&mut self, (call, reply): Callback) -> Result<(), Failure> {
+        self.minds_outage = false;
         match self.calls.iter_mut().find(|open| call.tool_call_id.is_some() && open.call == call) {
             Some(OpenCall { result: Some(result), .. }) => {
                 reply.send(result.clone()).ok();
@@ -232,7 +270,7 @@ impl Run<'_> {
             None => {
                 // The model has moved on, so what it was told before cannot be asked for again.
                 self.calls.retain(|open| open.result.is_none());
-                let call_id = format!("call_{}", &secrets::random_token()[..24]);
+                let call_id = ToolCall::new_id();
                 let arguments = Value::Object(call.args.clone()).to_string();
                 let name = call.tool_name.clone();
                 let delivered =
@@ -292,9 +330,9 @@ impl Run<'_> {
         // An agent without tools of its own has left no trace when it dies with its bridge. Any other may have.
         let has_died_cleanly = self.agent.is_lost() && matches!(self.agent.options.rights, Rights::ClientTools(_));
         let may_have_acted = matches!(error, CallError::Broken(_)) && !has_died_cleanly;
-        // Once the run exists, no error may say that a retry is free.
+        // Once the run exists, a broken stream must not say that a retry is free.
         match self.id {
-            Some(_) if failure.code.is_safe_to_retry() || may_have_acted => {
+            Some(_) if failure.code.is_overload() || may_have_acted => {
                 Code::CursorError.because(self.agent.bridge.redactor.clean(format!("The run's stream broke: {error}")))
             }
             _ => failure,

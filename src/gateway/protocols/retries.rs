@@ -1,0 +1,50 @@
+//! Keeping the clients that go by neither status nor header from repeating a billed run.
+
+use super::caller;
+use crate::types::failure::Failure;
+
+/// pi repeats a request whose error has any of these, in any case. Each stands for the phrases that contain it.
+const WORDS_THAT_PI_RETRIES: [&str; 19] = [
+    "429",
+    "500",
+    "502",
+    "503",
+    "504",
+    "error",
+    "overloaded",
+    "limit",
+    "too many",
+    "unavailable",
+    "connect",
+    "socket",
+    "closed",
+    "fetch",
+    "reset",
+    "without",
+    "http2",
+    "time",
+    "terminated",
+];
+/// This is invisible, and no line breaks at it.
+const WORD_JOINER: char = '\u{2060}';
+
+/// Returns the failure as the client is to read it.
+pub fn worded_for(client: Option<&str>, failure: &Failure) -> Failure {
+    if client != Some(caller::PI) || !failure.may_be_billed {
+        return failure.clone();
+    }
+    let lower_case = failure.message.to_ascii_lowercase();
+    let mut message = String::new();
+    for (at, character) in failure.message.char_indices() {
+        message.push(character);
+        if WORDS_THAT_PI_RETRIES.iter().any(|word| lower_case[at..].starts_with(word)) {
+            message.push(WORD_JOINER);
+        }
+    }
+    Failure { message, ..failure.clone() }
+}
+
+/// By default Codex repeats a request five times after any status but 400, and never after a stream that has failed.
+pub fn belongs_in_stream(client: Option<&str>, failure: &Failure) -> bool {
+    client == Some(caller::CODEX) && failure.may_be_billed
+}
