@@ -95,6 +95,12 @@ impl Relay {
         Ok(Health { backend, account, default_model })
     }
 
+    /// Whether stopping would cancel a run of this process, also one that is held for a client's tool outputs.
+    pub async fn is_busy(&self) -> Result<bool> {
+        let unfinished = self.store.unfinished_runs().await?;
+        Ok(unfinished.iter().any(|run| run.owner == self.runs.owner_id()) || self.conversations.holds_runs())
+    }
+
     /// Runs get `grace` to end by themselves. The bridge goes last, as cancelling needs it.
     pub async fn stop(&self, grace: Duration) {
         self.runs.close(grace).await;

@@ -1,27 +1,19 @@
 //! `cursor-relay install` and `uninstall`.
 
-use anyhow::Result;
-use clap::{Args, ValueEnum};
+use anyhow::{Result, bail};
+use clap::Args;
 
 use super::say;
-use crate::config::{BackendChoice, DEFAULT_PORT, Setting, Settings, ToolSet};
+use crate::config::{Setting, Settings, ToolSet};
 use crate::cursor::local;
 use crate::setup::clients::claude::Claude;
-use crate::setup::clients::codex::{self, Codex, Profile};
-use crate::setup::clients::{self, FileChange, McpServer};
-use crate::store::{Preferences, Store};
-use crate::types::backend::Backend;
+use crate::setup::clients::codex::Codex;
+use crate::setup::clients::{self, Client, FileChange, McpServer, Profile};
+use crate::setup::gateways::{self, Fit};
+use crate::setup::{Offer, checks, keys};
 use crate::types::failure::Failure;
 
 const PLUGIN_HAS_IT: &str = "  A plugin already provides the MCP server, so it is not registered a second time.";
-
-#[derive(Clone, Copy, PartialEq, ValueEnum)]
-enum Client {
-    /// The MCP server, and the profile `cursor`
-    Codex,
-    /// The MCP server, for Claude Code
-    Claude,
-}
 
 #[derive(Args)]
 pub struct Target {
@@ -51,53 +43,77 @@ impl Install {
 
 /// Everything is worked out before anything is written.
 pub async fn install(settings: &Settings, options: &Install) -> Result<()> {
-    // Only Codex's profile and the worker use the bridge, and trying it takes a second.
-    let uses_bridge = options.target.client == Client::Codex || options.tools != ToolSet::Session;
-    let bridge =
-        if uses_bridge && settings.backend.reaches_cursor() { Some(local::probe(settings).await) } else { None };
-    let server =
-        |plugins: Vec<String>| McpServer::unless_in_plugins(settings, options.tools, options.approve_tools, &plugins);
-    let (changes, server, gateway_advice) = match options.target.client {
-        Client::Claude => {
-            let claude = Claude::locate()?;
-            let server = server(claude.plugins()?)?;
-            (claude.set_server(server.as_ref())?, server, None)
-        }
-        Client::Codex => {
-            let codex = Codex::locate()?;
-            let server = server(codex.plugins()?)?;
-            let (profile, advice) = plan_profile(
-                &codex,
-                settings,
-                bridge.as_ref().and_then(|bridge| bridge.as_ref().err()),
-                options.target.dry_run,
-            )
-            .await?;
-            (vec![codex.set_server(server.as_ref())?, profile], server, Some(advice))
-        }
-    };
+    let Target { client, dry_run } = options.target;
+    if settings.port == 0 {
+        bail!("a profile needs a fixed port. Pass --port with the one that the gateway is to use.");
+    }
+    let probe = if settings.backend.reaches_cursor() { Some(local::probe(settings).await) } else { None };
+    let offer = Offer::expected(settings, probe.as_ref().and_then(|probe| probe.as_ref().err())).await?;
+    let profile = Profile { settings, port: settings.port, offer: &offer };
+    let (changes, server) = plan(&profile, options)?;
 
-    save_keys(settings, options.target.dry_run)?;
+    let mut warnings = Vec::from_iter(save_keys(settings, dry_run).await?);
     options.target.apply(&changes)?;
-    let worker_obstacle = bridge
-        .and_then(|bridge| bridge.and_then(|probe| probe.sandbox).err())
-        .filter(|_| options.tools != ToolSet::Session);
-    warn(settings, worker_obstacle, options.target.dry_run)?;
+    if client == Client::Codex && !dry_run {
+        warnings.extend(save_codex_catalogue(&profile).await.err().map(|error| {
+            format!("`model_catalog_json` in config.toml replaces our catalogue until you install again: {error:#}")
+        }));
+    }
+    let worker_obstacle = probe.and_then(|probe| probe.and_then(|probe| probe.sandbox).err());
+    warnings.extend(other_warnings(settings, options, worker_obstacle)?);
+    warnings.iter().for_each(|warning| say(format_args!("\nWarning: {warning}")));
+
+    say(gateway_advice(&profile, client)?);
     say(delegation_advice(options, server.as_ref()));
-    gateway_advice.into_iter().for_each(say);
+    if dry_run {
+        say(format_args!("\nThe profile:\n{}", client.profile_file(&profile)?.1));
+    }
     Ok(())
 }
 
 pub fn uninstall(target: &Target) -> Result<()> {
-    target.apply(&match target.client {
+    let changes = match target.client {
         Client::Codex => {
-            let codex = Codex::locate()?;
-            vec![codex.set_server(None)?, codex.uninstall_profile()?]
+            let mut codex = Codex::locate()?;
+            codex.set_server(None)?;
+            let mut changes = codex.uninstall_profile()?;
+            changes.push(codex.into_config_change());
+            changes
         }
-        Client::Claude => Claude::locate()?.set_server(None)?,
-    })?;
-    say("Your keys and history stay in cursor-relay's home folder.");
+        Client::Claude => {
+            let claude = Claude::locate()?;
+            let mut changes = claude.set_server(None)?;
+            changes.push(claude.uninstall_profile()?);
+            changes
+        }
+    };
+    target.apply(&changes)?;
+    say("Your keys and history stay in cursor-relay's home folder. `cursor-relay stop` ends a gateway that runs.");
     Ok(())
+}
+
+/// Returns the changes, and the MCP server unless a plugin provides it.
+fn plan(profile: &Profile, options: &Install) -> Result<(Vec<FileChange>, Option<McpServer>)> {
+    let server = |plugins: Vec<String>| {
+        McpServer::unless_in_plugins(profile.settings, options.tools, options.approve_tools, &plugins)
+    };
+    match options.target.client {
+        Client::Claude => {
+            let claude = Claude::locate()?;
+            let server = server(claude.plugins()?)?;
+            let mut changes = claude.set_server(server.as_ref())?;
+            changes.push(claude.install_profile(profile)?);
+            Ok((changes, server))
+        }
+        Client::Codex => {
+            let mut codex = Codex::locate()?;
+            let server = server(codex.plugins())?;
+            codex.set_server(server.as_ref())?;
+            let mut changes = codex.install_profile(profile, None)?;
+            changes.push(codex.into_config_change());
+            Ok((changes, server))
+        }
+    }
 }
 
 impl Target {
@@ -119,8 +135,64 @@ impl Target {
     }
 }
 
+/// Returns a warning if the Cursor key could not be checked.
+async fn save_keys(settings: &Settings, dry_run: bool) -> Result<Option<String>> {
+    let mut warning = None;
+    for (key, value) in keys::unsaved(settings)? {
+        if key == Setting::CursorKey && !keys::is_accepted(settings, &value).await? {
+            warning = Some(format!("Cursor could not be asked about {key}, so it was not saved. Install again later."));
+        } else if dry_run {
+            say(format_args!("Would save {}", keys::describe_saving(settings, key)));
+        } else {
+            say(keys::save(settings, key, &value)?);
+        }
+    }
+    Ok(warning)
+}
+
+/// Only a gateway has the catalogue in Codex's form, so this starts one if the user's settings call for the file.
+async fn save_codex_catalogue(profile: &Profile<'_>) -> Result<()> {
+    let mut codex = Codex::locate()?;
+    if codex.needs_catalogue_file(None) {
+        let (gateway, _) = gateways::ensure_running(profile.settings, Fit::Usable).await?;
+        let catalogue = gateway.codex_catalogue(profile.settings, profile.offer.compat()).await?;
+        codex.install_profile(profile, Some(catalogue))?.iter().try_for_each(FileChange::apply)?;
+    }
+    Ok(())
+}
+
+fn other_warnings(settings: &Settings, options: &Install, worker_obstacle: Option<Failure>) -> Result<Vec<String>> {
+    let worker_obstacle = worker_obstacle.filter(|_| options.tools != ToolSet::Session);
+    let has_hooks_off = options.target.client == Client::Claude && Claude::locate()?.has_hooks_off()?;
+    let warnings = [
+        clients::build_folder_warning(),
+        settings.lacks_cursor_key().then(|| settings.missing_key_help()),
+        worker_obstacle.map(|obstacle| format!("the worker cannot do jobs yet. {obstacle}")),
+        checks::proxy(settings).map(|check| format!("{} {}", check.detail, check.fix.unwrap_or_default())),
+        has_hooks_off.then(|| {
+            "with `disableAllHooks`, Enter in /model saves the pick for plain `claude` too. Press s there.".to_owned()
+        }),
+        if options.target.dry_run { None } else { checks::settings_mismatch(settings)? },
+    ];
+    Ok(warnings.into_iter().flatten().collect())
+}
+
+fn gateway_advice(profile: &Profile, client: Client) -> Result<String> {
+    let (name, launcher, plain) = (client.name(), profile.launcher(client.program())?.by_name(), client.on_profile()?);
+    let mode = match &profile.offer.tools_obstacle {
+        None => format!("{name} can run commands and edit files."),
+        Some(why) => format!("{name} answers in text, and cannot read or edit files.\n  {why} Then install again."),
+    };
+    let resuming = if client == Client::Codex { format!("\n  To resume: {plain} resume") } else { String::new() };
+    Ok(format!(
+        "\nTo run {name} on Cursor's models: {launcher}\n  Or: {plain}{resuming}\n  Each starts the gateway if need be.\n  \
+         Mode: {}. {mode}",
+        profile.offer.compat()
+    ))
+}
+
 fn delegation_advice(options: &Install, server: Option<&McpServer>) -> String {
-    let client = if options.target.client == Client::Codex { "codex" } else { "claude" };
+    let client = options.target.client.program();
     let how = match server {
         None if options.approve_tools => {
             format!("{PLUGIN_HAS_IT}\n  So --approve-tools has no effect: approve the plugin's tools in the client.")
@@ -134,68 +206,5 @@ fn delegation_advice(options: &Install, server: Option<&McpServer>) -> String {
             server.invocation
         ),
     };
-    format!(
-        "\nTo delegate work to Cursor (recommended; needs no gateway): run `{client}` as usual, and ask it to.\n{how}"
-    )
-}
-
-/// Returns the change to the profile, and what to type next.
-async fn plan_profile(
-    codex: &Codex,
-    settings: &Settings,
-    bridge_failure: Option<&Failure>,
-    show: bool,
-) -> Result<(FileChange, String)> {
-    let obstacle = match settings.backend {
-        BackendChoice::Cursor | BackendChoice::Local => bridge_failure.map(ToString::to_string),
-        other => Some(format!("For tool calls, remove CURSOR_BACKEND={other} and run `{}`.", local::INSTALL_COMMAND)),
-    };
-    let database = settings.home.database();
-    let preferences =
-        if database.exists() { Store::open(&database).await?.preferences().await? } else { Preferences::default() };
-    let compat = codex::compat_for(if obstacle.is_none() { Backend::Local } else { Backend::Cloud });
-    let profile = Profile { home: &settings.home, port: settings.port, model: &preferences.gateway_model.id, compat };
-
-    let port_flag = if settings.port == DEFAULT_PORT { String::new() } else { format!(" --port {}", settings.port) };
-    let mode = obstacle.map_or("Codex can run commands and edit files.".to_owned(), |why| {
-        format!("Codex answers in text, and cannot read or edit files.\n  {why} Then install again.")
-    });
-    let text = if show { format!("\n\nThe profile:\n{}", codex.profile_text(&profile)?) } else { String::new() };
-    let advice = format!(
-        "
-To run Codex itself on Cursor's models:
-  1. Start the gateway and keep it running:  cursor-relay{port_flag}
-  2. In another terminal:                    codex -p cursor
-  Resuming needs the profile again:          codex -p cursor resume
-  Mode: {compat}. {mode}{text}"
-    );
-    Ok((codex.install_profile(&profile)?, advice))
-}
-
-/// Clients start our commands in other folders and without our variables.
-fn save_keys(settings: &Settings, dry_run: bool) -> Result<()> {
-    for key in settings.lost_on_client_children()?.into_iter().filter(|setting| Setting::KEYS.contains(setting)) {
-        let Some(value) = settings.layers.value(key) else { continue };
-        if !dry_run {
-            settings.home.save_setting(key, value)?;
-        }
-        let (verb, origin) = (if dry_run { "Would save" } else { "Saved" }, settings.layers.origin(key));
-        say(format_args!(
-            "{verb} {key} from {origin} to {}, so that it works from any folder",
-            settings.home.env_file().display()
-        ));
-    }
-    Ok(())
-}
-
-fn warn(settings: &Settings, worker_obstacle: Option<Failure>, dry_run: bool) -> Result<()> {
-    let needs_key = settings.cursor_key.is_none() && settings.backend.reaches_cursor();
-    let warnings = [
-        clients::build_folder_warning(),
-        needs_key.then(|| settings.missing_key_help()),
-        worker_obstacle.map(|obstacle| format!("the worker cannot do jobs yet. {obstacle}")),
-        if dry_run { None } else { crate::setup::checks::settings_mismatch(settings)? },
-    ];
-    warnings.into_iter().flatten().for_each(|warning| say(format_args!("\nWarning: {warning}")));
-    Ok(())
+    format!("\nTo delegate work to Cursor, which needs no gateway: run `{client}` as usual, and ask it to.\n{how}")
 }

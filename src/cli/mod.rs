@@ -1,31 +1,40 @@
 //! The command line.
 
+mod background;
 mod delegated;
 mod doctor;
+mod help;
 mod install;
 mod job_output;
 mod jobs;
+mod launch;
+mod log;
+mod login;
+mod models;
 mod serve;
+mod table;
 
-use std::io::{IsTerminal, Write};
+use std::ffi::OsString;
+use std::io::Write;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::Result;
-use clap::{Args, Parser, Subcommand};
-use secrecy::ExposeSecret;
+use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand};
 use tracing::level_filters::LevelFilter;
-use tracing_subscriber::filter::Targets;
-use tracing_subscriber::prelude::*;
 
 use crate::config::{Setting, Settings, Sources};
 use crate::jobs::process;
+use crate::setup::clients::Client;
+use crate::setup::clients::claude::{self, Claude};
+use crate::setup::gateways;
 use crate::supervisor::{self, guard};
+use crate::util::json;
 
 /// Room for the deepest JSON Schema that we accept. Windows gives the main thread only 1 MB.
 const STACK_BYTES: usize = 128 * 1024 * 1024;
 
-/// Use your own Cursor plan from Codex, Claude Code, curl or an OpenAI SDK. Unofficial.
+/// Use your own Cursor plan from Codex, Claude Code, a script or any OpenAI or Anthropic client. Unofficial.
 #[derive(Parser)]
 #[command(version)]
 struct Cli {
@@ -57,64 +66,149 @@ struct Flags {
 
 #[derive(Subcommand)]
 enum Command {
-    /// Run the gateway and its dashboard (the default)
+    /// Run Codex. All that follows the word goes to Codex
+    Codex(ClientArgs),
+    /// Run Claude Code. All that follows the word goes to Claude Code
+    Claude(ClientArgs),
+    #[command(flatten)]
+    Jobs(jobs::Command),
+    /// List the subagent definitions that apply in this folder
+    Agents(Format),
+    /// Run the MCP server, for Codex or Claude Code to start
+    Mcp(delegated::Mcp),
+    /// Start the gateway in the background, unless it runs
+    Start,
+    /// Stop the gateway. Runs get 3 s to finish
+    Stop,
+    /// Say whether the gateway runs, and exit with 0 only if so
+    Status(Format),
+    /// Open the dashboard in a browser, signed in
+    Open,
+    /// Run the gateway in this terminal (the default command)
     Serve,
-    /// Print the key that clients use for this gateway
-    Key,
-    /// Set a client up to use cursor-relay
+    /// Print the key that clients use for the gateway
+    Key {
+        /// First start the gateway in the background, unless it runs
+        #[arg(long)]
+        start: bool,
+    },
+    /// Ask for your Cursor key or read it from a pipe, check it, and save it
+    Login,
+    /// List your account's models
+    Models(Format),
+    /// Set Codex or Claude Code up, to delegate to Cursor and to run on it
     Install(install::Install),
     /// Remove what `install` wrote
     Uninstall(install::Target),
     /// Check the set-up, and say how to fix what is wrong
     Doctor(doctor::Options),
-    /// Run the MCP server on standard input and output, for Codex or Claude Code to start
-    Mcp(delegated::Mcp),
-    /// List the subagent definitions that apply in this folder
-    Agents {
-        /// Print them as JSON
-        #[arg(long)]
-        json: bool,
-    },
-    #[command(flatten)]
-    Jobs(jobs::Command),
+    /// Print a script that completes commands in your shell
+    Completions { shell: clap_complete::Shell },
     #[command(name = guard::COMMAND, hide = true)]
     Guard { tag: String },
     #[command(name = process::COMMAND, hide = true)]
     RunJob { job: String, owner: String },
+    #[command(name = gateways::COMMAND, hide = true)]
+    RunGateway,
+    #[command(name = claude::HOOK_COMMAND, hide = true)]
+    ClaudeHook,
+}
+
+#[derive(Args)]
+struct ClientArgs {
+    /// The client's own arguments. Our flags go before its name
+    #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
+    args: Vec<OsString>,
+}
+
+#[derive(Args)]
+struct Format {
+    /// Print it as JSON
+    #[arg(long)]
+    json: bool,
 }
 
 pub fn main() -> ExitCode {
     supervisor::this_program().ok();
-    let Cli { command, flags } = Cli::parse();
+    let Cli { command, flags } = parse(std::env::args_os().collect());
     let command = command.unwrap_or(Command::Serve);
-    start_logging(if matches!(command, Command::Serve) { LevelFilter::INFO } else { LevelFilter::ERROR });
+    match command {
+        Command::RunGateway => {}
+        Command::Serve => log::to_standard_error(LevelFilter::INFO),
+        _ => log::to_standard_error(LevelFilter::ERROR),
+    }
     let thread = std::thread::Builder::new().stack_size(STACK_BYTES).spawn(|| run(command, flags));
     let result = thread.map_err(Into::into).and_then(|thread| thread.join().unwrap_or(Ok(ExitCode::FAILURE)));
     result.unwrap_or_else(|error| {
-        writeln!(std::io::stderr(), "cursor-relay: {error:#}").ok();
+        note(format_args!("cursor-relay: {error:#}"));
         ExitCode::FAILURE
     })
 }
 
+fn parse(mut words: Vec<OsString>) -> Cli {
+    // After a launcher's word, clap would still take `--help` and our global flags for itself.
+    if let Some(position) = launcher_position(&words) {
+        words.insert(position + 1, "--".into());
+    }
+    let matches = help::with_groups(Cli::command()).get_matches_from(words);
+    Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit())
+}
+
+fn launcher_position(words: &[OsString]) -> Option<usize> {
+    let mut position = 1;
+    loop {
+        match words.get(position)?.to_string_lossy().as_ref() {
+            "codex" | "claude" => return Some(position),
+            flag if flag.starts_with("--") && flag.contains('=') => position += 1,
+            // Each of our global flags takes a value.
+            flag if flag.starts_with("--") => position += 2,
+            _ => return None,
+        }
+    }
+}
+
 fn run(command: Command, flags: Flags) -> Result<ExitCode> {
-    // The others are started by clients, in folders that may be anyone's.
+    // The others run in folders that may be anyone's, or start a gateway that serves every folder.
     let reads_folder_file = matches!(command, Command::Serve | Command::Install(_) | Command::Doctor(_));
     let is_dry_run = matches!(&command, Command::Install(options) if options.is_dry_run());
     let load = if is_dry_run { Settings::peek } else { Settings::load };
-    let settings = || load(&flags.into_sources(reads_folder_file));
+    let sources = flags.into_sources(reads_folder_file);
+    let settings = || load(&sources);
+    let launch = |client, args| Err(launch::become_client(block_on(launch::prepare(settings()?, client, args))?));
     match command {
-        Command::Guard { tag } => guard::watch(&tag)?,
-        Command::RunJob { job, owner } => block_on(delegated::run_job(&job, &owner))?,
-        Command::Key => say(settings()?.relay_key.expose_secret()),
-        Command::Serve => block_on(serve::serve(settings()?))?,
+        Command::Codex(ClientArgs { args }) => return launch(Client::Codex, args),
+        Command::Claude(ClientArgs { args }) => return launch(Client::Claude, args),
+        Command::Jobs(command) => return block_on(jobs::run(settings()?, command)),
+        Command::Agents(format) => delegated::agents(format.json)?,
+        Command::Mcp(options) => block_on(delegated::mcp(settings(), &options))?,
+        Command::Start => block_on(background::start(&settings()?))?,
+        Command::Stop => block_on(background::stop(&settings()?))?,
+        Command::Status(format) => return block_on(background::status(&settings()?, format.json)),
+        Command::Open => block_on(background::open(&settings()?))?,
+        Command::Serve => block_on(serve::in_foreground(settings()?))?,
+        Command::Key { start } => block_on(background::key(&settings()?, start))?,
+        Command::Login => block_on(login::login(&settings()?))?,
+        Command::Models(format) => block_on(models::models(&settings()?, format.json))?,
         Command::Install(options) => block_on(install::install(&settings()?, &options))?,
         Command::Uninstall(target) => install::uninstall(&target)?,
-        Command::Mcp(options) => block_on(delegated::mcp(settings(), &options))?,
-        Command::Agents { json } => delegated::agents(json)?,
-        Command::Jobs(command) => return block_on(jobs::run(settings()?, command)),
         Command::Doctor(options) => return block_on(doctor::doctor(settings(), &options)),
+        Command::Completions { shell } => print_completions(shell),
+        Command::Guard { tag } => guard::watch(&tag)?,
+        Command::RunJob { job, owner } => block_on(delegated::run_job(&job, &owner))?,
+        Command::RunGateway => block_on(serve::in_background(settings()?))?,
+        Command::ClaudeHook => Claude::locate()?.run_hook(&json::parse(std::io::read_to_string(std::io::stdin())?)?)?,
     }
     Ok(ExitCode::SUCCESS)
+}
+
+fn print_completions(shell: clap_complete::Shell) {
+    // The generator would offer the hidden commands too.
+    let all = Cli::command();
+    let shown = all.get_subcommands().filter(|command| !command.is_hide_set()).cloned();
+    let mut command = Flags::augment_args(clap::Command::new(env!("CARGO_PKG_NAME"))).subcommands(shown);
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut command, env!("CARGO_PKG_NAME"), &mut script);
+    say(String::from_utf8_lossy(&script).trim_end());
 }
 
 impl Flags {
@@ -143,17 +237,12 @@ fn block_on<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
     result
 }
 
-/// Only our own events: a library's could quote a header or a prompt.
-fn start_logging(level: LevelFilter) {
-    let output = tracing_subscriber::fmt::layer().with_target(false).with_writer(std::io::stderr);
-    let output = output.with_ansi(std::io::stderr().is_terminal()).log_internal_errors(false);
-    tracing_subscriber::registry()
-        .with(output)
-        .with(Targets::new().with_target(env!("CARGO_CRATE_NAME"), level))
-        .init();
-}
-
 /// Unlike `println!`, this does not panic when the reader has gone.
 fn say(line: impl std::fmt::Display) {
     writeln!(std::io::stdout(), "{line}").ok();
+}
+
+/// Tells the user something that is not the command's result.
+fn note(line: impl std::fmt::Display) {
+    writeln!(std::io::stderr(), "{line}").ok();
 }

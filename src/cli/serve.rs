@@ -8,41 +8,60 @@ use std::time::Duration;
 use anyhow::{Result, anyhow};
 use axum::serve::ListenerExt;
 use tokio::net::TcpListener;
-use tokio_util::sync::CancellationToken;
 
+use super::{log, say};
 use crate::config::{Setting, Settings};
-use crate::gateway::Gateway;
-use crate::supervisor;
-
-use super::say;
-use crate::gateway::router;
+use crate::gateway::{Gateway, router};
 use crate::relay::Relay;
+use crate::setup::gateways::{Registration, RunningGateway};
+use crate::supervisor;
 use crate::types::backend::Backend;
 
 /// How long answers in progress may take to finish once we are asked to stop.
 const GRACE: Duration = Duration::from_secs(3);
 const LAST_WRITES: Duration = Duration::from_secs(1);
 
-pub async fn serve(settings: Settings) -> Result<()> {
+pub async fn in_foreground(settings: Settings) -> Result<()> {
+    serve(settings, false).await
+}
+
+pub async fn in_background(settings: Settings) -> Result<()> {
+    supervisor::leave_session()?;
+    // It must neither keep the starter's folder in use, nor find programs in it.
+    std::env::set_current_dir(settings.home.path())?;
+    log::to_file(settings.home.gateway_log());
+    serve(settings, true).await
+}
+
+async fn serve(settings: Settings, is_background: bool) -> Result<()> {
     let stop_signal = supervisor::stop_signal(false)?;
-    let listener = listen(settings.port).await?;
-    let port = listener.local_addr()?.port();
+    let listener = listen(&settings).await?;
+    let registration = Arc::new(Registration::new(&settings, listener.local_addr()?.port(), is_background)?);
     let relay = Relay::start(settings).await?;
-    let gateway = Gateway::new(relay.clone(), port);
-    greet(&gateway);
+    let gateway = Gateway::new(relay.clone(), registration);
+    if is_background {
+        let record = &gateway.registration.record;
+        tracing::info!("cursor-relay {} is listening on {}", record.version, record.address());
+        // The starter waits for this line.
+        say("");
+    } else {
+        greet(&gateway);
+    }
     relay.runs.spawn_until_closed(warm_up(relay.clone()));
 
     // Without `nodelay`, each stream on a kept-alive connection stalls for 40 ms.
     let listener = listener.tap_io(|socket| {
         socket.set_nodelay(true).ok();
     });
-    let stopping = CancellationToken::new();
-    let server = axum::serve(listener, router(gateway)).with_graceful_shutdown(stopping.clone().cancelled_owned());
+    let stopping = gateway.stopping.clone().cancelled_owned();
+    let server = axum::serve(listener, router(gateway.clone())).with_graceful_shutdown(stopping);
     let server = tokio::spawn(server.into_future());
 
-    stop_signal.await;
-    tracing::info!("stopping; press Ctrl-C again to leave the clean-up to the next start");
-    stopping.cancel();
+    tokio::select! {
+        () = stop_signal => tracing::info!("stopping; press Ctrl-C again to leave the clean-up to the next start"),
+        () = gateway.stopping.cancelled() => tracing::info!("stopping, as a command has asked"),
+    }
+    gateway.stop();
     tokio::select! {
         () = supervisor::stop_signal(false)? => {}
         () = relay.stop(GRACE) => {
@@ -52,17 +71,27 @@ pub async fn serve(settings: Settings) -> Result<()> {
     Ok(())
 }
 
-async fn listen(port: u16) -> Result<TcpListener> {
+async fn listen(settings: &Settings) -> Result<TcpListener> {
+    let port = settings.port;
     TcpListener::bind((Ipv4Addr::LOCALHOST, port)).await.map_err(|error| {
-        let cause = match error.kind() {
-            ErrorKind::AddrInUse => "it is already in use. Is cursor-relay running? Stop that, or choose".to_owned(),
+        let cause = match (error.kind(), RunningGateway::on_port(&settings.home, port)) {
+            (ErrorKind::AddrInUse, Some(_)) => {
+                "it is already in use by your gateway. `cursor-relay open` shows that, and `cursor-relay stop` ends \
+                 it. Or choose"
+                    .to_owned()
+            }
+            (ErrorKind::AddrInUse, None) => {
+                "it is already in use by something else, which may be a cursor-relay that is older or has another \
+                 home folder. Stop that, or choose"
+                    .to_owned()
+            }
             _ => format!("{error}. Choose"),
         };
         anyhow!("cannot listen on port {port}: {cause} another port with --port or {}.", Setting::Port)
     })
 }
 
-fn greet(Gateway { relay, sign_in, port }: &Gateway) {
+fn greet(Gateway { relay, sign_in, port, .. }: &Gateway) {
     let settings = &relay.settings;
     let address = format!("http://127.0.0.1:{port}");
     say(format_args!(
@@ -70,7 +99,7 @@ fn greet(Gateway { relay, sign_in, port }: &Gateway) {
 
   Dashboard  {address}/sign-in?token={token}  (works once)
   API        {address}/v1, with the key from `cursor-relay key`
-  Codex      `cursor-relay install codex`, then `codex -p cursor`
+  Clients    `cursor-relay codex` or `cursor-relay claude`, in another terminal
   Home       {home}
 ",
         version = env!("CARGO_PKG_VERSION"),
@@ -99,6 +128,6 @@ async fn report_backend(relay: &Relay) {
             let why = relay.cursor.why_not_local().await;
             tracing::info!("backend: cloud, for text only. {why}");
         }
-        Err(failure) => say(failure),
+        Err(failure) => tracing::warn!("{failure}"),
     }
 }

@@ -35,18 +35,15 @@ fn parse(text: &str) -> Result<Values> {
     let text = text.replace("\r\n", "\n");
     let mut lines = (1..).zip(text.split(['\n', '\r']).map(str::trim));
     while let Some((number, line)) = lines.next() {
-        if line.is_empty() || line.starts_with('#') {
-            continue;
-        }
         let Some((name, written)) = assignment(line) else {
-            bail!("line {number}: write NAME=value, or start the line with # to make it a comment.");
+            if is_meant_for_us(line) {
+                bail!("line {number}: write NAME=value, or start the line with # to make it a comment.");
+            }
+            continue;
         };
         let Ok(setting) = name.parse::<Setting>() else {
-            if let Some(quote) = unclosed_quote(written)
-                && !lines.any(|(_, line)| line.contains(quote))
-            {
-                bail!("line {number}: the quote is never closed. Add the closing {quote}.");
-            }
+            let further_lines = further_lines_of(written, lines.clone().map(|(_, line)| line));
+            lines.by_ref().take(further_lines).for_each(drop);
             continue;
         };
         let Some(value) = unquote(written) else {
@@ -67,6 +64,30 @@ fn assignment(line: &str) -> Option<(&str, &str)> {
     let name = name.trim().strip_prefix("export ").unwrap_or(name).trim();
     let is_name = name.chars().all(|c| c.is_ascii_alphanumeric() || "_.-".contains(c));
     is_name.then_some((name, value.trim()))
+}
+
+/// Whether a line that assigns nothing is a setting of ours in the wrong form, or a Cursor key pasted alone.
+fn is_meant_for_us(line: &str) -> bool {
+    let line = line.strip_prefix("export ").or(line.strip_prefix("set ")).unwrap_or(line);
+    let (first_word, rest) = line.split_once([' ', '\t', ':']).unwrap_or((line, ""));
+    // A name alone is how Docker passes a variable on.
+    first_word.parse::<Setting>().is_ok() && !rest.is_empty() || first_word.starts_with("crsr_")
+}
+
+/// Counts the lines that another program's quoted value goes on for. A quote that is never closed takes none.
+fn further_lines_of<'a>(written: &str, following: impl Iterator<Item = &'a str>) -> usize {
+    let Some(quote) = written.chars().next().filter(|first| ['"', '\'', '`'].contains(first)) else { return 0 };
+    let after_closing_quote = |text: &str| {
+        let unescaped = text.replace(r"\\", "").replace(&format!("\\{quote}"), "");
+        unescaped.split_once(quote).map(|(_, rest)| rest.trim().to_owned())
+    };
+    if after_closing_quote(&written[1..]).is_some() {
+        return 0;
+    }
+    match (1..).zip(following).find_map(|(count, line)| Some((count, after_closing_quote(line)?))) {
+        Some((count, rest)) if rest.is_empty() || rest.starts_with('#') => count,
+        _ => 0,
+    }
 }
 
 fn unclosed_quote(written: &str) -> Option<char> {
@@ -107,6 +128,24 @@ mod tests {
     }
 
     #[test]
+    fn other_programs_lines_are_passed_over_whatever_their_form() {
+        for theirs in [
+            "DEBUG",
+            "CURSOR_BACKEND",
+            "source ../common.env",
+            "OTHER='never closed",
+            "OTHER=\"never closed",
+            "JSON=\"{\n  \\\"a\\\": 1,\nCURSOR_BACKEND=fake\n}\" # note",
+            "TEXT=`one\nCURSOR_BACKEND=fake\nthree`",
+            "PEM=-----BEGIN KEY-----\nMIIB+x/y==\n-----END KEY-----",
+            "LIST=a \\\n  b",
+        ] {
+            let values = parse(&format!("{theirs}\nCURSOR_API_KEY=\"k1\"\n")).unwrap();
+            assert_eq!(values, Values::from([(Setting::CursorKey, "k1".into())]), "{theirs:?}");
+        }
+    }
+
+    #[test]
     fn single_quotes_keep_paths_and_json_as_written() {
         for value in [r"C:\new folder\a #1.cmd", r#"["/a", "C:\\b"]"#, "a$b"] {
             let values = parse(&format!("CURSOR_AGENT_COMMAND='{value}'")).unwrap();
@@ -122,8 +161,8 @@ mod tests {
             "CURSOR_API_KEY=\"s3cret",
             "CURSOR_API_KEY=s3cret and more",
             "CURSOR_BACKEND=s3cret",
-            "OTHER='s3cret",
-            "s3cret",
+            "CURSOR_API_KEY: s3cret",
+            "crsr_s3cret",
         ] {
             let message = parse(&format!("CURSOR_BACKEND=fake\n\n{line}\n")).unwrap_err().to_string();
             assert!(message.starts_with("line 3: ") && !message.contains("s3cret"), "{message}");

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use secrecy::SecretString;
 
-use super::{Setting, env_file};
+use super::{Setting, env_file, paths};
 use crate::util::{files, private, secrets};
 
 #[derive(Debug, Clone)]
@@ -14,11 +14,7 @@ pub struct Home(PathBuf);
 impl Home {
     pub(super) fn open(chosen: Option<&Path>) -> Result<Self> {
         let path = match chosen {
-            // No shell has expanded a `~` that comes from a file.
-            Some(path) => match path.strip_prefix("~") {
-                Ok(rest) => Self::of_user()?.join(rest),
-                Err(_) => std::path::absolute(path)?,
-            },
+            Some(path) => std::path::absolute(paths::expand_tilde(path)?)?,
             None => Self::default_path()?,
         };
         private::create_dir(&path).with_context(|| {
@@ -29,7 +25,7 @@ impl Home {
 
     /// The user's own home folder, which ours lies in by default.
     pub fn of_user() -> Result<PathBuf> {
-        std::env::home_dir().context("cannot find your home folder; set HOME")
+        paths::user_home()
     }
 
     fn default_path() -> Result<PathBuf> {
@@ -46,6 +42,11 @@ impl Home {
 
     pub fn env_file(&self) -> PathBuf {
         self.0.join(".env")
+    }
+
+    /// Holds the relay key, unless a setting gives one.
+    pub fn relay_key_file(&self) -> PathBuf {
+        self.0.join("relay-key")
     }
 
     pub fn database(&self) -> PathBuf {
@@ -87,12 +88,22 @@ impl Home {
         self.0.join("jobs.lock")
     }
 
+    /// Holds a record and a lock file for each running gateway.
+    pub fn gateways(&self) -> PathBuf {
+        self.0.join("gateways")
+    }
+
+    /// A gateway in the background writes here what one in a terminal prints.
+    pub fn gateway_log(&self) -> PathBuf {
+        self.0.join("gateway.log")
+    }
+
     pub fn save_setting(&self, setting: Setting, value: &str) -> Result<()> {
         env_file::set(&self.env_file(), setting, value)
     }
 
     pub(super) fn generated_relay_key(&self) -> Result<SecretString> {
-        let path = self.0.join("relay-key");
+        let path = self.relay_key_file();
         let unusable = || format!("cannot use {}; make the folder writable, or delete the file", path.display());
         if !path.exists() {
             private::create_if_missing(&path, format!("relay_{}\n", secrets::random_token())).with_context(unusable)?;

@@ -8,7 +8,7 @@ use anyhow::{Context, Result, bail};
 use strum::IntoEnumIterator;
 
 use super::setting::{Setting, Values};
-use super::{Home, env_file};
+use super::{Home, env_file, paths};
 
 #[derive(Debug, Clone, PartialEq)]
 pub enum Origin {
@@ -46,6 +46,12 @@ impl Sources {
         Setting::iter().filter_map(value).collect()
     }
 
+    /// Returns the flags that give another process of ours the same sources.
+    pub fn arguments(&self) -> Vec<String> {
+        let flags = self.flags.iter().filter_map(|(setting, value)| Some(format!("--{}={value}", setting.flag()?)));
+        flags.chain(self.env_file.iter().map(|path| format!("--env-file={}", path.display()))).collect()
+    }
+
     /// What a program that Codex starts can see: no variables of ours and no `.env` but the home one.
     pub fn of_client_child(home: &Home) -> Self {
         let flags = Values::from([(Setting::Home, home.path().to_string_lossy().into())]);
@@ -62,8 +68,9 @@ impl Layers {
         layers.fill(&sources.flags, &Origin::Flag);
         layers.fill(&sources.environment, &Origin::Environment);
         if let Some(path) = &sources.env_file {
+            let path = std::path::absolute(paths::expand_tilde(path)?)?;
             let missing = || format!("--env-file: {} does not exist.", path.display());
-            layers.fill(&env_file::read(path)?.with_context(missing)?, &Origin::File(path.clone()));
+            layers.fill(&env_file::read(&path)?.with_context(missing)?, &Origin::File(path.clone()));
         }
 
         let home = Home::open(layers.value(Setting::Home).map(Path::new))?;
@@ -119,7 +126,7 @@ fn check_folder_file(path: &Path, values: &Values, home_file: &Path, home_values
         if Setting::KEYS.contains(setting) && home_values.get(setting).is_some_and(|saved| saved != value) {
             bail!(
                 "{setting} in {path} differs from the one in {home_file}. Remove the wrong one, or pass \
-                 `--env-file .env` to use this folder's."
+                 `--env-file .env` to use this folder's. `cursor-relay login` replaces the saved Cursor key."
             );
         }
     }

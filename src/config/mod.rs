@@ -3,6 +3,7 @@
 mod env_file;
 mod home;
 mod layers;
+mod paths;
 mod setting;
 
 use std::collections::BTreeMap;
@@ -17,7 +18,7 @@ use serde::Serialize;
 use strum::IntoEnumIterator;
 
 pub use home::Home;
-pub use layers::{Layers, Sources};
+pub use layers::{Layers, Origin, Sources};
 pub use setting::Setting;
 
 use crate::util::files;
@@ -41,6 +42,10 @@ impl BackendChoice {
     /// Whether requests go to Cursor, and so need a key and cost money.
     pub fn reaches_cursor(self) -> bool {
         self != Self::Fake
+    }
+
+    pub fn may_use_bridge(self) -> bool {
+        matches!(self, Self::Cursor | Self::Local)
     }
 }
 
@@ -98,6 +103,7 @@ pub struct Settings {
     pub passed_variables: Vec<String>,
     /// The raw values, and where each came from.
     pub layers: Layers,
+    pub sources: Sources,
 }
 
 impl Settings {
@@ -112,7 +118,7 @@ impl Settings {
 
     fn load_with(sources: &Sources, default_relay_key: fn(&Home) -> Result<SecretString>) -> Result<Self> {
         let (home, layers) = Layers::read(sources)?;
-        let program = |setting, default| PathBuf::from(layers.value(setting).unwrap_or(default));
+        let program = |setting| layers.value(setting).map(paths::program).transpose();
         let relay_key = match layers.parse(Setting::RelayKey, KEY_FORM, key)? {
             Some(key) => key,
             None => default_relay_key(&home)?,
@@ -130,15 +136,26 @@ impl Settings {
             port: layers.parse(Setting::Port, "a port number up to 65535", parsed)?.unwrap_or(DEFAULT_PORT),
             max_runs: layers.parse(Setting::MaxRuns, "a whole number from 1 to 65535", parsed)?,
             cursor_url: cursor_url.or_else(|| web_address(CURSOR_API)).context("no address for Cursor")?,
-            bridge_program: program(Setting::BridgeProgram, "cursor-sdk-bridge"),
-            agent_program: program(Setting::AgentProgram, "cursor-agent"),
+            bridge_program: program(Setting::BridgeProgram)?.unwrap_or_else(paths::default_bridge),
+            agent_program: program(Setting::AgentProgram)?.unwrap_or_else(|| "cursor-agent".into()),
             sandbox: layers.parse(Setting::Sandbox, "on or off", switch)?.unwrap_or(true),
             allowed_roots: layers.parse(Setting::AllowedRoots, ROOTS_FORM, absolute_folders)?,
             trusted_folders: layers.parse(Setting::TrustedFolders, ROOTS_FORM, absolute_folders)?.unwrap_or_default(),
             passed_variables: layers.parse(Setting::PassedVariables, NAMES_FORM, variable_names)?.unwrap_or_default(),
             home,
             layers,
+            sources: sources.clone(),
         })
+    }
+
+    /// Returns the settings that a program gets which a client has started, from another folder.
+    pub fn of_client_child(&self) -> Result<Self> {
+        Self::peek(&Sources::of_client_child(&self.home))
+    }
+
+    /// Whether requests would be refused for want of a Cursor key.
+    pub fn lacks_cursor_key(&self) -> bool {
+        self.cursor_key.is_none() && self.backend.reaches_cursor()
     }
 
     /// Returns what another process of ours needs, to run with the same settings.
@@ -187,7 +204,7 @@ impl Settings {
 
     /// The settings that would differ for `key` or `mcp`, which a client starts from another folder.
     pub fn lost_on_client_children(&self) -> Result<Vec<Setting>> {
-        let theirs = Self::peek(&Sources::of_client_child(&self.home))?;
+        let theirs = self.of_client_child()?;
         let differs = |setting: &Setting| match setting {
             Setting::CursorKey | Setting::RelayKey => self.layers.value(*setting) != theirs.layers.value(*setting),
             // Only the gateway reads these.
@@ -200,8 +217,8 @@ impl Settings {
     /// This is said by start-up, the pages and every error that a missing key causes.
     pub fn missing_key_help(&self) -> String {
         format!(
-            "No Cursor API key is set. Create one at {CURSOR_KEY_PAGE}, put CURSOR_API_KEY=<key> in {} \
-             and restart. To look around without a key, set CURSOR_BACKEND=fake.",
+            "No Cursor API key is set. Create one at {CURSOR_KEY_PAGE} and run `cursor-relay login`, which saves it \
+             in {}. To look around without a key, set CURSOR_BACKEND=fake.",
             self.home.env_file().display()
         )
     }
@@ -215,7 +232,7 @@ impl Layers {
     }
 }
 
-const KEY_FORM: &str = "the key alone, without spaces, quotes or non-ASCII characters";
+pub const KEY_FORM: &str = "the key alone, without spaces, quotes or non-ASCII characters";
 const ROOTS_FORM: &str = r#"a JSON array of absolute folders, in single quotes in a .env file: '["/srv/code"]'"#;
 
 const NAMES_FORM: &str = "names of variables with commas between them, such as NPM_TOKEN,DATABASE_URL";
@@ -229,7 +246,8 @@ fn parsed<T: FromStr>(value: &str) -> Option<T> {
     value.parse().ok()
 }
 
-fn key(value: &str) -> Option<SecretString> {
+/// Returns the key, if the text has the form of one.
+pub fn key(value: &str) -> Option<SecretString> {
     value.chars().all(|c| c.is_ascii_graphic() && !"\"'\\".contains(c)).then(|| value.into())
 }
 
@@ -253,5 +271,6 @@ fn switch(value: &str) -> Option<bool> {
 }
 
 fn absolute_folders(value: &str) -> Option<Vec<PathBuf>> {
-    serde_json::from_str::<Vec<PathBuf>>(value).ok().filter(|roots| roots.iter().all(|root| root.is_absolute()))
+    let written: Vec<PathBuf> = serde_json::from_str(value).ok()?;
+    written.iter().map(|folder| paths::expand_tilde(folder).ok().filter(|folder| folder.is_absolute())).collect()
 }

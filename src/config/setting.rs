@@ -54,6 +54,16 @@ impl Setting {
         self.into()
     }
 
+    pub(super) fn flag(self) -> Option<&'static str> {
+        match self {
+            Self::Port => Some("port"),
+            Self::Backend => Some("backend"),
+            Self::Compat => Some("compat"),
+            Self::Home => Some("home"),
+            _ => None,
+        }
+    }
+
     /// A `.env` that merely lies in the current folder may be a stranger's. It must not choose
     /// which programs run, where the key is sent, or where data is kept.
     pub(super) fn is_allowed_in_folder_file(self) -> bool {

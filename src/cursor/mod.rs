@@ -67,6 +67,11 @@ impl Cursor {
         }
     }
 
+    /// This is for asking about the account and its models. It must not be started.
+    pub fn without_bridge(settings: &Settings) -> Self {
+        Self::new(settings, PathBuf::new())
+    }
+
     /// Supervises the bridge from now on. It is started when it is first asked for.
     pub fn start(self: &Arc<Self>) {
         let this = self.clone();
@@ -165,6 +170,11 @@ impl Cursor {
 
     pub async fn last_catalogue(&self) -> Result<Arc<Catalogue>> {
         self.catalogue.latest().await
+    }
+
+    /// Never waits, so a page may use it.
+    pub fn known_catalogue(&self) -> Option<Arc<Catalogue>> {
+        self.catalogue.last_value()
     }
 
     /// Asks Cursor again, to see whether the key works now.

@@ -9,7 +9,7 @@ use axum::{Json, Router};
 use serde_json::json;
 
 use super::state::Gateway;
-use super::{api, auth, dashboard, error, limits, protocols};
+use super::{api, auth, control, dashboard, error, limits, protocols};
 use crate::types::failure::Code;
 
 pub fn router(gateway: Gateway) -> Router {
@@ -19,6 +19,7 @@ pub fn router(gateway: Gateway) -> Router {
     Router::new()
         .nest("/v1", protocols::routes(&gateway))
         .nest("/api", limits::apply(api))
+        .nest("/control", control::routes(&gateway))
         .route("/healthz", get(async || Json(json!({"status": "ok"}))))
         .merge(dashboard::routes(gateway.clone()))
         .layer(middleware::from_fn(guard_host))

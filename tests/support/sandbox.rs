@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
+use std::sync::atomic::{AtomicU16, Ordering};
 use std::time::Duration;
 
 use tokio::process::Command;
@@ -74,6 +75,16 @@ impl Sandbox {
         self
     }
 
+    pub fn with_first_on_path(self, relative: &str) -> Self {
+        let path = format!("{}:{}", self.path(relative).display(), self.env["PATH"]);
+        self.with("PATH", path)
+    }
+
+    pub fn with_real_clients(self) -> Self {
+        let path = format!("{}:{}", tool("tests/node_modules/.bin").display(), self.env["PATH"]);
+        self.with("PATH", path)
+    }
+
     pub fn path(&self, relative: &str) -> PathBuf {
         self.root.path().join(relative)
     }
@@ -119,6 +130,18 @@ impl Sandbox {
 
     pub async fn relay(&self, args: &[&str]) -> Ran {
         run(self.command(BINARY).args(args)).await
+    }
+
+    /// Returns what `status --json` says of a gateway that runs.
+    pub async fn status(&self) -> serde_json::Value {
+        self.relay(&["status", "--json"]).await.success().parse().unwrap()
+    }
+
+    /// Prepares a Responses request to whichever gateway runs.
+    pub async fn post_to_gateway(&self, body: &serde_json::Value) -> reqwest::RequestBuilder {
+        let url = format!("{}/v1/responses", self.status().await["url"].as_str().unwrap());
+        let http = reqwest::Client::builder().no_proxy().tls_certs_only([]).build().unwrap();
+        http.post(url).bearer_auth(RELAY_KEY).json(body)
     }
 
     /// Runs a script in the project folder, as the user.
@@ -168,8 +191,16 @@ impl Sandbox {
     }
 
     pub fn job_processes(&self) -> Vec<Process> {
-        let jobs = self.processes_with_ids().into_iter().filter(|(_, command)| command.contains(" run-job "));
-        jobs.map(|(process, _)| process).collect()
+        self.processes_running(" run-job ")
+    }
+
+    pub fn background_gateways(&self) -> Vec<Process> {
+        self.processes_running(" run-gateway")
+    }
+
+    fn processes_running(&self, words: &str) -> Vec<Process> {
+        let found = self.processes_with_ids().into_iter().filter(|(_, command)| command.contains(words));
+        found.map(|(process, _)| process).collect()
     }
 
     /// Kills all at once, as a power cut would. That includes the guards, whose environment is empty.
@@ -205,6 +236,13 @@ impl Sandbox {
     }
 }
 
+/// Returns a port for a test that has to name it in advance. It lies below those that the system hands out.
+pub fn free_port() -> u16 {
+    static NEXT: AtomicU16 = AtomicU16::new(20_000);
+    let ports = std::iter::repeat_with(|| NEXT.fetch_add(1, Ordering::Relaxed));
+    ports.into_iter().find(|port| std::net::TcpListener::bind(("127.0.0.1", *port)).is_ok()).unwrap()
+}
+
 pub fn files_in(folder: &Path) -> Vec<PathBuf> {
     let entries = std::fs::read_dir(folder).into_iter().flatten().flatten();
     entries.flat_map(|entry| if entry.path().is_dir() { files_in(&entry.path()) } else { vec![entry.path()] }).collect()
@@ -223,11 +261,11 @@ pub async fn run(command: &mut Command) -> Ran {
     Ran { ok: output.status.success(), stdout: text(&output.stdout), stderr: text(&output.stderr) }
 }
 
-/// A job goes on when its host has gone, and must not outlive its test.
+/// A job and a gateway in the background go on when their starter has gone, and must not outlive their test.
 impl Drop for Sandbox {
     fn drop(&mut self) {
-        for job in self.job_processes() {
-            std::process::Command::new("sh").args(["-c", &format!("kill {} 2>/dev/null", job.0)]).status().unwrap();
+        for Process(id) in self.processes_running(" run-") {
+            std::process::Command::new("sh").args(["-c", &format!("kill {id} 2>/dev/null")]).status().unwrap();
         }
     }
 }

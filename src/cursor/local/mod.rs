@@ -16,13 +16,13 @@ use std::time::Duration;
 
 use reqwest::Url;
 use secrecy::SecretString;
-use tokio::sync::{SetOnce, watch};
-use tokio::time::{Instant, sleep};
+use tokio::sync::{Notify, SetOnce, watch};
+use tokio::time::{Instant, timeout};
 use tokio_util::sync::CancellationToken;
 
 pub use agent::{Agent, AgentOptions, CustomTool, Rights};
 pub use callbacks::ToolOutput;
-pub use probe::{Probe, probe};
+pub use probe::probe;
 
 use crate::config::Settings;
 use crate::supervisor;
@@ -67,6 +67,7 @@ pub struct Local {
     options: BridgeOptions,
     state: watch::Sender<State>,
     wanted: SetOnce<Purpose>,
+    retry: Notify,
 }
 
 impl Local {
@@ -79,7 +80,7 @@ impl Local {
             redactor: settings.redactor(),
             hidden_variables: supervisor::hidden_variables(settings),
         };
-        Self { options, state: watch::Sender::new(State::Starting), wanted: SetOnce::new() }
+        Self { options, state: watch::Sender::new(State::Starting), wanted: SetOnce::new(), retry: Notify::new() }
     }
 
     /// Keeps a bridge running from its first use until `stop`. One that is installed later is picked up too.
@@ -119,8 +120,20 @@ impl Local {
                     pause = (pause * 2).clamp(Duration::from_secs(2), MAX_RESTART_DELAY);
                 }
             }
-            stop.run_until_cancelled(sleep(pause)).await;
+            stop.run_until_cancelled(timeout(pause, self.retry.notified())).await;
         }
+    }
+
+    /// Tries an unusable bridge again at once, since it may just have been installed.
+    pub fn retry_now(&self) {
+        self.state.send_if_modified(|state| {
+            let is_worth_it = matches!(state, State::Unusable(failure) if failure.code != Code::ShuttingDown);
+            if is_worth_it {
+                *state = State::Starting;
+                self.retry.notify_one();
+            }
+            is_worth_it
+        });
     }
 
     /// Has the bridge started, without waiting for it. The first purpose counts.
@@ -163,6 +176,11 @@ impl Local {
             _ => Err(unavailable("is still starting after 30 s")),
         }
     }
+}
+
+/// Finds the bridge's program, also where there is no key to start it with.
+pub fn check_installed(settings: &Settings) -> Result<()> {
+    Local::new(settings, SecretString::default(), PathBuf::new()).check_installed()
 }
 
 fn no_sandbox() -> Failure {

@@ -1,19 +1,24 @@
-//! Setup: the checklist, and the configuration for Codex.
+//! Setup: the checklist, and the configuration for each client.
 
 use std::path::PathBuf;
 use std::time::Duration;
 
 use askama::Template;
+use axum::Router;
 use axum::extract::{RawQuery, State};
 use axum::response::Html;
+use axum::routing::get;
+use tokio::sync::oneshot;
 
 use super::page::{Page, render};
-use crate::config::{Compat, DEFAULT_PORT, ToolSet};
+use crate::config::{Settings, ToolSet};
 use crate::gateway::state::Gateway;
-use crate::setup::checks::{self, Check, CodexSetup};
-use crate::setup::clients::codex::{Codex, ProfileState};
-use crate::setup::clients::{self, Invocation, McpServer};
-use crate::types::failure::{Code, Result};
+use crate::setup::Offer;
+use crate::setup::checks::{self, Check};
+use crate::setup::clients::codex::Codex;
+use crate::setup::clients::snippets::{self, Snippet};
+use crate::setup::clients::{self, Client, Invocation, McpServer, Profile, ProfileState};
+use crate::types::failure::{Code, Failure, Result};
 
 /// After this the page is shown as loading, and its script asks again with `?wait`.
 const FIRST_LOAD_TIMEOUT: Duration = Duration::from_secs(2);
@@ -23,45 +28,92 @@ const FIRST_LOAD_TIMEOUT: Duration = Duration::from_secs(2);
 struct Checklist {
     page: Page,
     checks: Option<Vec<Check>>,
+    sample_request: String,
 }
 
 #[derive(Template)]
-#[template(path = "setup_codex.html")]
-struct CodexPage {
+#[template(path = "setup_client.html")]
+struct ClientPage {
     page: Page,
-    setup: CodexSetup,
-    install_command: String,
+    client: Client,
+    state: ProfileState,
+    launch_command: Invocation,
+    install_command: Invocation,
+    tools_obstacle: Option<String>,
     build_folder_warning: Option<String>,
-    config_path: PathBuf,
-    /// `None` if a plugin provides it.
-    server_text: Option<String>,
+    server: Option<(PathBuf, String)>,
+    profile_path: PathBuf,
+    profile_text: String,
 }
 
-pub async fn checklist(State(gateway): State<Gateway>, page: Page, RawQuery(query): RawQuery) -> Result<Html<String>> {
+#[derive(Template)]
+#[template(path = "setup_snippets.html")]
+struct SnippetsPage {
+    page: Page,
+    snippets: Vec<Snippet>,
+    tools_obstacle: Option<String>,
+}
+
+pub fn routes() -> Router<Gateway> {
+    let page_of = |client| get(move |gateway, page| client_page(gateway, page, client));
+    Router::new()
+        .route("/setup", get(checklist))
+        .route("/setup/codex", page_of(Client::Codex))
+        .route("/setup/claude", page_of(Client::Claude))
+        .route("/setup/clients", get(other_clients))
+}
+
+async fn checklist(State(gateway): State<Gateway>, page: Page, RawQuery(query): RawQuery) -> Result<Html<String>> {
     let max_wait = if query.as_deref() == Some("wait") { Duration::MAX } else { FIRST_LOAD_TIMEOUT };
-    let checks = tokio::time::timeout(max_wait, checks::set_up(&gateway.relay, gateway.port)).await.ok();
-    render(&Checklist { page, checks })
+    // The checks run to their end even if the page does not wait, or they would leave temporary folders behind.
+    let (sender, checks) = oneshot::channel();
+    let (relay, port) = (gateway.relay.clone(), gateway.port);
+    gateway.relay.runs.spawn(async move {
+        sender.send(checks::set_up(&relay, port).await).ok();
+    });
+    let checks = tokio::time::timeout(max_wait, checks).await.ok().and_then(Result::ok);
+    let sample_request = snippets::sample_request(&gateway.relay.settings.home, port).map_err(unusable)?;
+    render(&Checklist { page, checks, sample_request })
 }
 
-pub async fn codex(State(Gateway { relay, port, .. }): State<Gateway>, page: Page) -> Result<Html<String>> {
-    let unusable = |error: anyhow::Error| Code::Conflict.because(format!("{error:#}"));
-    let port_text = port.to_string();
-    let port_flag: &[&str] = if port == DEFAULT_PORT { &[] } else { &["--port", &port_text] };
-    let install =
-        Invocation::of(&relay.settings.home, &[&["install", "codex"], port_flag].concat()).map_err(unusable)?;
-    let setup = CodexSetup::find(&relay, port).await.map_err(unusable)?;
-    let codex = Codex::locate().map_err(unusable)?;
-    let server = codex
-        .plugins()
-        .and_then(|plugins| McpServer::unless_in_plugins(&relay.settings, ToolSet::Worker, false, &plugins));
-    let server_text =
-        server.and_then(|server| server.map(|server| codex.server_text(&server)).transpose()).map_err(unusable)?;
-    render(&CodexPage {
-        config_path: codex.config_path(),
-        server_text,
-        page,
-        setup,
-        install_command: install.to_string(),
-        build_folder_warning: clients::build_folder_warning(),
-    })
+async fn client_page(State(gateway): State<Gateway>, page: Page, client: Client) -> Result<Html<String>> {
+    let offer = Offer::of(&gateway.relay).await?;
+    let profile = Profile { settings: &gateway.relay.settings, port: gateway.port, offer: &offer };
+    render(&ClientPage::new(page, client, &profile).map_err(unusable)?)
+}
+
+impl ClientPage {
+    fn new(page: Page, client: Client, profile: &Profile) -> anyhow::Result<Self> {
+        let (profile_path, profile_text) = client.profile_file(profile)?;
+        Ok(Self {
+            page,
+            client,
+            state: client.profile_state(profile)?,
+            launch_command: profile.launcher(client.program())?,
+            install_command: profile.command(&["install", client.program()])?,
+            tools_obstacle: profile.offer.tools_obstacle.clone(),
+            build_folder_warning: clients::build_folder_warning(),
+            server: if client == Client::Codex { codex_server(profile.settings)? } else { None },
+            profile_path,
+            profile_text,
+        })
+    }
+}
+
+/// Returns the MCP server's entry and its file, unless a plugin provides the server.
+fn codex_server(settings: &Settings) -> anyhow::Result<Option<(PathBuf, String)>> {
+    let codex = Codex::locate()?;
+    let server = McpServer::unless_in_plugins(settings, ToolSet::Worker, false, &codex.plugins())?;
+    server.map(|server| Ok((codex.config_path(), codex.server_text(&server)?))).transpose()
+}
+
+async fn other_clients(State(gateway): State<Gateway>, page: Page) -> Result<Html<String>> {
+    let offer = Offer::of(&gateway.relay).await?;
+    let profile = Profile { settings: &gateway.relay.settings, port: gateway.port, offer: &offer };
+    let snippets = snippets::all(&profile).map_err(unusable)?;
+    render(&SnippetsPage { page, snippets, tools_obstacle: offer.tools_obstacle })
+}
+
+fn unusable(error: anyhow::Error) -> Failure {
+    Code::Conflict.because(format!("{error:#}"))
 }

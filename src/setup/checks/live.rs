@@ -10,7 +10,7 @@ use crate::config::{BackendChoice, Settings};
 use crate::conversation::{Request, Tool, ToolInput};
 use crate::cursor::acp;
 
-use super::Check;
+use super::check::Check;
 use crate::jobs::{JobStatus, Risk, Task};
 use crate::model::{Effort, ModelRequest};
 use crate::relay::Relay;

@@ -20,6 +20,10 @@ impl FileChange {
         Ok(Self { after: before.clone(), before, path })
     }
 
+    pub(super) fn blank(path: PathBuf) -> Self {
+        Self { path, before: None, after: None }
+    }
+
     pub fn is_needed(&self) -> bool {
         self.before != self.after
     }

@@ -3,13 +3,19 @@
 pub mod claude;
 pub mod codex;
 mod file_change;
+mod invocation;
+mod json_file;
+mod profile;
+pub mod snippets;
 mod toml_file;
 
 use std::path::PathBuf;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 
 pub use file_change::FileChange;
+pub use invocation::Invocation;
+pub use profile::{Profile, ProfileState};
 
 use crate::config::{BackendChoice, Home, Settings, ToolSet};
 use crate::supervisor;
@@ -19,6 +25,54 @@ const SERVER_NAME: &str = "cursor-relay";
 const TOOL_TIMEOUT_SECONDS: i64 = 1200;
 /// Leaves time to start a job and to reply within that timeout.
 const MAX_WAIT_SECONDS: &str = "1140";
+
+/// The clients whose configuration we write.
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum, strum::IntoStaticStr)]
+#[strum(serialize_all = "lowercase")]
+pub enum Client {
+    /// The MCP server, and the profile `cursor`
+    Codex,
+    /// The MCP server, and a settings file for Cursor's models
+    Claude,
+}
+
+impl Client {
+    /// This is also its name on our command line.
+    pub fn program(self) -> &'static str {
+        self.into()
+    }
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Codex => "Codex",
+            Self::Claude => "Claude Code",
+        }
+    }
+
+    pub fn profile_state(self, profile: &Profile) -> Result<ProfileState> {
+        match self {
+            Self::Codex => codex::Codex::locate()?.profile_state(profile),
+            Self::Claude => claude::Claude::locate()?.profile_state(profile),
+        }
+    }
+
+    /// Returns where the profile goes, and what a new one holds.
+    pub fn profile_file(self, profile: &Profile) -> Result<(PathBuf, String)> {
+        match self {
+            Self::Codex => codex::Codex::locate().and_then(|it| Ok((it.profile_path(), it.profile_text(profile)?))),
+            Self::Claude => claude::Claude::locate().and_then(|it| Ok((it.profile_path(), it.profile_text(profile)?))),
+        }
+    }
+
+    /// Returns the command that runs the client on its profile, without our launcher.
+    pub fn on_profile(self) -> Result<Invocation> {
+        let args = match self {
+            Self::Codex => ["-p".to_owned(), codex::PROFILE_NAME.to_owned()],
+            Self::Claude => ["--settings".to_owned(), claude::Claude::locate()?.profile_path().display().to_string()],
+        };
+        Ok(Invocation { program: self.program().to_owned(), args: args.into() })
+    }
+}
 
 /// Our MCP server as a client is to start it.
 pub struct McpServer {
@@ -60,40 +114,13 @@ fn plugin_name(id: &str) -> String {
     id.split('@').next().unwrap_or(id).to_owned()
 }
 
-/// How a client starts one of our commands, from any folder and with none of our variables.
-pub struct Invocation {
-    pub program: String,
-    pub args: Vec<String>,
-}
-
-impl Invocation {
-    pub fn of(home: &Home, args: &[&str]) -> Result<Self> {
-        let text = |path: &std::path::Path| {
-            path.to_str().map(str::to_owned).with_context(|| format!("{} is not valid Unicode", path.display()))
-        };
-        let mut args: Vec<String> = args.iter().map(|arg| (*arg).to_owned()).collect();
-        if !home.is_default() {
-            args.extend(["--home".to_owned(), text(home.path())?]);
-        }
-        Ok(Self { program: text(supervisor::this_program()?)?, args })
-    }
-}
-
-/// Shows it as it would be typed in a shell.
-impl std::fmt::Display for Invocation {
-    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
-        let words = [&self.program].into_iter().chain(&self.args).map(String::as_str);
-        f.write_str(&shlex::try_join(words).map_err(|_| std::fmt::Error)?)
-    }
-}
-
 /// Said when clients would be pointed at a file that `cargo clean` removes.
 pub fn build_folder_warning() -> Option<String> {
     let program = supervisor::this_program().ok()?;
     program.components().any(|part| part.as_os_str() == "target").then(|| {
         format!(
-            "{} lies under target/, which `cargo clean` removes. Run `cargo install --locked --path .`, \
-             then install again with that binary.",
+            "{} lies under target/, which `cargo clean` removes. Run `uv tool install .`, then install again \
+             with that program.",
             program.display()
         )
     })

@@ -33,11 +33,7 @@ impl TomlFile {
 
     /// This is for showing what we would write to a file that does not exist.
     pub fn blank(path: PathBuf) -> Self {
-        Self {
-            change: FileChange { path, before: None, after: None },
-            document: DocumentMut::new(),
-            untouched: String::new(),
-        }
+        Self { change: FileChange::blank(path), document: DocumentMut::new(), untouched: String::new() }
     }
 
     pub fn path(&self) -> std::path::Display<'_> {
@@ -74,6 +70,12 @@ impl TomlFile {
             let clash = || format!("`{parent}` in {} is not a table; remove it", self.change.path.display());
             if table.get(parent).is_none() {
                 table.insert(parent, Item::Table(new_table));
+            }
+            // A comment would swallow the rest of an inline table.
+            if let Some(item) = table.get_mut(parent).filter(|_| value.decor().suffix().is_some())
+                && let Some(inline) = item.as_inline_table()
+            {
+                *item = Item::Table(inline.clone().into_table());
             }
             table = table.get_mut(parent).and_then(Item::as_table_like_mut).with_context(clash)?;
         }

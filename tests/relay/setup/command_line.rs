@@ -3,7 +3,7 @@
 use std::os::unix::fs::PermissionsExt;
 
 use crate::prelude::*;
-use crate::support::sandbox::files_in;
+use crate::support::sandbox::{BINARY, files_in};
 
 async fn without_keys() -> Sandbox {
     Sandbox::new().await.without("CURSOR_API_KEY").without("CURSOR_RELAY_API_KEY")
@@ -81,4 +81,50 @@ async fn a_busy_port_is_named() {
     let (sandbox, gateway) = on_cloud().await;
     let port = gateway.port().to_string();
     assert_contains(sandbox.relay(&["--port", &port]).await.failure(), &format!("port {port}: it is already in use"));
+}
+
+#[tokio::test]
+async fn another_projects_env_file_does_not_stop_it() {
+    let sandbox = Sandbox::new().await;
+    sandbox.write("cwd/.env", "DEBUG\nCERT=\"one\ntwo\"\nCURSOR_BACKEND=fake\n");
+    assert_eq!(sandbox.serve().await.get("/api/status").await.ok()["backend"], "fake");
+}
+
+#[tokio::test]
+async fn a_tilde_in_a_setting_means_the_home_folder() {
+    let sandbox = Sandbox::new().await.with_scripted_bridge().without("CURSOR_SDK_BRIDGE_BIN");
+    std::fs::rename(sandbox.path("bridge"), sandbox.path("home/bridge")).unwrap();
+    sandbox.write("home/.cursor-relay/.env", "CURSOR_SDK_BRIDGE_BIN=~/bridge\n");
+    assert_eq!(sandbox.serve().await.ask("x").await.text(), "OK");
+}
+
+#[tokio::test]
+async fn the_bridge_beside_the_linked_program_goes_before_the_one_on_path() {
+    let sandbox = Sandbox::new().await.with_scripted_bridge().without("CURSOR_SDK_BRIDGE_BIN");
+    let layout = format!(
+        "cd ..; mkdir bin tool; cp '{BINARY}' tool; mv bridge tool/cursor-sdk-bridge; ln -s ../tool/cursor-relay bin"
+    );
+    sandbox.shell(&layout).await;
+    sandbox.script("bin/cursor-sdk-bridge", "exit 1");
+    let sandbox = sandbox.with_first_on_path("bin");
+    sandbox.shell("cursor-relay start --port 0").await;
+    assert_eq!(sandbox.status().await["backend"], "local");
+}
+
+#[tokio::test]
+async fn models_lists_the_account_without_a_gateway() {
+    let sandbox = Sandbox::new().await;
+    let models: Value = sandbox.relay(&["models", "--json"]).await.success().parse().unwrap();
+    let default = models.as_array().unwrap().iter().find(|model| model["default"] == true).unwrap();
+    assert_eq!(json!([default["id"], default["context_window"]]), json!(["grok-4.6", 176_000]));
+    assert_contains(sandbox.relay(&["models"]).await.success(), "grok-4.6 *");
+}
+
+#[tokio::test]
+async fn bash_completes_the_commands_that_are_for_people() {
+    let sandbox = Sandbox::new().await;
+    sandbox.write("cwd/completions", sandbox.relay(&["completions", "bash"]).await.success());
+    let script = ". ./completions; COMP_WORDS=(cursor-relay ru); COMP_CWORD=1
+        $(complete -p cursor-relay | grep -o '_cursor[^ ]*') cursor-relay ru cursor-relay; echo ${COMPREPLY[*]}";
+    assert_eq!(run(sandbox.command("bash").args(["-c", script])).await.success(), "run\n");
 }

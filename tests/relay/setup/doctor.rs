@@ -1,6 +1,7 @@
 //! `cursor-relay doctor`.
 
 use crate::prelude::*;
+use crate::support::sandbox::{BINARY, free_port};
 
 /// Whether it exits with success, and each check by name.
 pub async fn doctor(sandbox: &Sandbox, args: &[&str]) -> (bool, Value) {
@@ -15,15 +16,14 @@ pub async fn doctor(sandbox: &Sandbox, args: &[&str]) -> (bool, Value) {
 
 #[tokio::test]
 async fn optional_things_warn_and_nothing_runs() {
-    let sandbox = Sandbox::new().await;
+    let sandbox = Sandbox::new().await.with_real_clients();
     let (ok, checks) = doctor(&sandbox, &[]).await;
     assert!(ok, "{checks:#}");
     assert_contains(&checks["SDK Bridge"]["fix"], "uv tool install cursor-sdk");
     assert_contains(&checks["From other folders"]["detail"], "CURSOR_API_KEY, CURSOR_RELAY_API_KEY");
-    assert_eq!(
-        (&checks["Program on PATH"]["status"], &checks["Codex profile"]["status"]),
-        (&json!("warn"), &json!("warn"))
-    );
+    for name in ["Program on PATH", "Gateway", "Codex profile", "Claude Code profile"] {
+        assert_eq!(checks[name]["status"], "warn", "{name}");
+    }
     assert_eq!(sandbox.cloud.count(Route::Create), 0);
 }
 
@@ -111,4 +111,73 @@ async fn the_real_bridge_gives_a_verdict_on_its_sandbox() {
     let checks = doctor(&Sandbox::new().await.with_real_bridge(), &[]).await.1;
     let said = checks["Worker sandbox"]["detail"].as_str().unwrap();
     assert!(["sandbox works here", "sandbox does not work"].iter().any(|verdict| said.contains(verdict)), "{said}");
+}
+
+#[tokio::test]
+async fn a_gateway_that_runs_without_the_bridge_is_noticed() {
+    let sandbox = Sandbox::new().await.with_scripted_bridge().without("CURSOR_SDK_BRIDGE_BIN");
+    let sandbox = sandbox.with("CURSOR_RELAY_PORT", free_port());
+    sandbox.relay(&["start"]).await.success();
+    assert_eq!(doctor(&sandbox, &[]).await.1["Gateway"]["status"], "ok");
+
+    std::fs::create_dir(sandbox.path("bin")).unwrap();
+    std::fs::rename(sandbox.path("bridge"), sandbox.path("bin/cursor-sdk-bridge")).unwrap();
+    let checks = doctor(&sandbox.with_first_on_path("bin"), &[]).await.1;
+    assert_contains(&checks["Gateway"]["detail"], "without the bridge");
+}
+
+#[tokio::test]
+async fn a_proxy_that_the_bridge_ignores_is_named_without_its_password() {
+    let sandbox = Sandbox::new().await.with("https_proxy", "http://me:secret_0123456789@127.0.0.1:1");
+    assert_contains(&doctor(&sandbox, &[]).await.1["Proxy"]["detail"], "https_proxy is set");
+}
+
+/// Returns the part of the Setup page from the named check's verdict to its end.
+async fn check_on_page(gateway: &Gateway, name: &str) -> String {
+    let page = gateway.get("/setup?wait").await.body;
+    page.split("<li>").find(|item| item.contains(&format!("<strong>{name}<"))).unwrap().to_owned()
+}
+
+#[tokio::test]
+async fn the_fix_on_the_page_turns_its_check_green() {
+    let sandbox = Sandbox::new().await.with_real_clients().with("CURSOR_BACKEND", "fake");
+    let gateway = sandbox.serve().await;
+    let sandbox = sandbox.without("CURSOR_BACKEND");
+    for name in ["Codex profile", "Claude Code profile"] {
+        let check = check_on_page(&gateway, name).await;
+        let fix = check.split("<code>cursor-relay ").nth(1).unwrap().split('<').next().unwrap();
+        run(sandbox.command(BINARY).args(fix.split(' '))).await.success();
+        assert_contains(check_on_page(&gateway, name).await, "badge ok");
+    }
+    assert_contains(sandbox.read("home/.codex/config.toml"), r#""1140", "--backend", "fake""#);
+}
+
+#[tokio::test]
+async fn the_page_sees_a_new_bridge_and_a_mended_sandbox_at_once() {
+    let sandbox = Sandbox::new().await.with_scripted_bridge();
+    std::fs::rename(sandbox.path("bridge"), sandbox.path("not-yet")).unwrap();
+    let gateway = sandbox.serve().await;
+    assert_contains(check_on_page(&gateway, "SDK Bridge").await, "badge warn");
+
+    std::fs::rename(sandbox.path("not-yet"), sandbox.path("bridge")).unwrap();
+    sandbox.write("sdk/lacks-sandbox", "");
+    sandbox.relay(&["install", "codex", "--port", &gateway.port().to_string()]).await.success();
+    assert_contains(gateway.get("/setup/codex").await.body, "is installed, and fits");
+    assert_contains(check_on_page(&gateway, "Worker sandbox").await, "badge warn");
+    std::fs::remove_file(sandbox.path("sdk/lacks-sandbox")).unwrap();
+    assert_contains(check_on_page(&gateway, "Worker sandbox").await, "badge ok");
+}
+
+#[tokio::test]
+async fn a_page_that_does_not_wait_for_a_slow_bridge_leaves_no_temporary_files() {
+    let sandbox = Sandbox::new().await.with_scripted_bridge();
+    let (go, ended, bridge) = (sandbox.path("go"), sandbox.path("ended"), sandbox.path("bridge"));
+    let script = format!("until [ -e {go:?} ]; do sleep 0.05; done; echo >> {ended:?}; exec {bridge:?} \"$@\"");
+    let slow = sandbox.script("slow", &script);
+    let (sandbox, gateway) = serving(sandbox.with("CURSOR_SDK_BRIDGE_BIN", slow)).await;
+    assert_contains(gateway.get("/setup").await.body, "Checking with Cursor");
+
+    sandbox.write("go", "");
+    eventually("the start of both bridges", async || sandbox.read("ended").len() == 2).await;
+    eventually("the clean-up", async || sandbox.path("tmp").read_dir().unwrap().count() == 0).await;
 }

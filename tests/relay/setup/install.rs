@@ -34,7 +34,7 @@ async fn the_users_comments_and_settings_survive_both_ways() {
     assert_contains(sandbox.relay(&["install", "codex"]).await.success(), "cannot read or edit files");
     let installed = sandbox.read(PROFILE);
     assert_contains(&installed, "# my notes\nmodel_reasoning_effort = \"low\" # cheap\n");
-    assert_contains(&installed, r#"exclude = ["AWS_*", "CURSOR_*"]"#);
+    assert_lacks(&installed, "exclude");
     assert!(sandbox.read(CONFIG).starts_with(config));
 
     let own_model = installed.replace("model = \"grok-4.6\"", "model = \"composer-2.5\"");
@@ -84,4 +84,54 @@ async fn a_server_installed_on_fake_stays_on_it_until_the_next_install() {
     assert_contains(sandbox.read(CONFIG), r#""--backend", "fake""#);
     sandbox.relay(&["install", "codex"]).await.success();
     assert_lacks(sandbox.read(CONFIG), "fake");
+}
+
+#[tokio::test]
+async fn the_list_that_release_0_1_wrote_gives_way_to_the_users_own_rules() {
+    let sandbox = Sandbox::new().await;
+    sandbox.write(CONFIG, "[shell_environment_policy.filters]\n'SHOP_*' = 'exclude'\n");
+    for (list, left) in
+        [(r#"["CURSOR_*"]"#, None), (r#"["MINE", "CURSOR_*"]"#, Some(r#"exclude = ["SHOP_*", "MINE"]"#))]
+    {
+        sandbox
+            .write(PROFILE, format!("model_provider = 'cursor_relay'\n[shell_environment_policy]\nexclude = {list}\n"));
+        sandbox.relay(&["install", "codex"]).await.success();
+        assert_eq!(sandbox.read(PROFILE).lines().find(|line| line.starts_with("exclude")), left);
+    }
+}
+
+#[tokio::test]
+async fn an_override_lasts_as_long_as_the_setting_that_it_answers() {
+    let sandbox = Sandbox::new().await;
+    sandbox.write(PROFILE, "features = { goals = false }\nservice_tier = 'flex'\n");
+    sandbox.write(CONFIG, "features.memories = true\nservice_tier = 'fast'\n");
+    sandbox.relay(&["install", "codex"]).await.success();
+    assert_contains(sandbox.read(PROFILE), "\nmemories = false");
+
+    sandbox.write(CONFIG, "");
+    sandbox.relay(&["install", "codex"]).await.success();
+    assert_lacks(sandbox.read(PROFILE), "memories");
+    assert_contains(sandbox.read(PROFILE), "service_tier = 'flex'");
+}
+
+#[tokio::test]
+async fn half_a_character_in_claude_codes_own_file_is_left_as_it_is() {
+    let sandbox = Sandbox::new().await;
+    sandbox.write("home/.claude.json", r#"{"history": ["cut \ud83d"]}"#);
+    sandbox.relay(&["install", "claude"]).await.success();
+    let written = sandbox.read("home/.claude.json");
+    assert_contains(&written, r#"["cut \ud83d"]"#);
+    assert_contains(&written, "mcpServers");
+}
+
+#[tokio::test]
+async fn what_the_user_adds_to_claude_codes_profile_survives_both_ways() {
+    let (sandbox, file) = (Sandbox::new().await, "home/.claude/cursor.settings.json");
+    let own = json!({"theme": "dark", "env": {"MINE": "1"}, "permissions": {"deny": ["Bash"]}});
+    sandbox.write(file, own.to_string());
+    sandbox.relay(&["install", "claude"]).await.success();
+    assert_lacks(sandbox.read(file), "secret_0123456789");
+    assert_contains(sandbox.read(file), "ANTHROPIC_BASE_URL");
+    sandbox.relay(&["uninstall", "claude"]).await.success();
+    assert_eq!(sandbox.read(file).parse::<Value>().unwrap(), own);
 }

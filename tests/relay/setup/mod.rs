@@ -1,5 +1,10 @@
 //! From nothing to a working client: settings, `install`, `doctor` and the launchers.
 
+mod background;
+mod codex_profile;
 mod command_line;
 mod doctor;
 mod install;
+mod launchers;
+mod login;
+mod terminal;
