@@ -45,6 +45,7 @@ impl Relay {
         let relay = Self::start_for_one_job(settings).await?;
         runs::report(relay.delegated.recover().await);
         relay.runs.start_upkeep().await;
+        relay.jobs.start_cleanup();
         runs::report(relay.jobs.resume_cloud_jobs().await);
         let jobs = relay.jobs.clone();
         relay.runs.spawn_until_closed(async move {

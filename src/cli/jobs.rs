@@ -157,7 +157,7 @@ pub struct Undo {
 }
 
 pub async fn run(settings: Settings, command: Command) -> Result<ExitCode> {
-    let here = dunce::canonicalize(".")?;
+    let here = files::canonical(Path::new("."))?;
     let relay = Relay::start(settings).await?;
     let terminal = Terminal { relay: &relay, here: &here };
     let has_succeeded = match command {

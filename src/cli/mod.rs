@@ -129,7 +129,7 @@ struct Format {
 }
 
 pub fn main() -> ExitCode {
-    supervisor::this_program().ok();
+    supervisor::prepare();
     let Cli { command, flags } = parse(std::env::args_os().collect());
     let command = command.unwrap_or(Command::Serve);
     match command {

@@ -35,7 +35,7 @@ pub fn default_bridge() -> PathBuf {
 
 /// Returns the folders that this program may have been installed to.
 fn own_folders() -> Vec<PathBuf> {
-    let program = std::env::current_exe().and_then(dunce::canonicalize);
+    let program = std::env::current_exe().and_then(|program| files::canonical(&program));
     let mut folders = Vec::from_iter(program.ok().and_then(|program| Some(program.parent()?.to_owned())));
     // On Windows uv puts a copy on `PATH`, so no link leads back to the environment.
     if cfg!(windows) {

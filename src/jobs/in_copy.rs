@@ -74,10 +74,10 @@ impl Jobs {
         .await
     }
 
-    pub(super) async fn tidy_up_copies(&self, copy: Arc<ProjectCopy>) {
+    pub(super) async fn remove_surplus_copies(&self) {
         let home = self.settings.home.clone();
         if let Ok(needs) = self.needs_of_copies(None).await {
-            tokio::task::spawn_blocking(move || copy.tidy_up(&home, need_in(&needs))).await.ok();
+            tokio::task::spawn_blocking(move || copy::remove_surplus(&home, need_in(&needs))).await.ok();
         }
     }
 

@@ -8,6 +8,7 @@ use std::time::Duration;
 use tempfile::TempDir;
 
 use super::plan::{Access, DEFAULT_TIMEOUT_MINUTES, Plan};
+use super::sdk_output::SdkOutput;
 use super::{Jobs, MAX_ANSWER_BYTES, assign_agent, brief, in_copy, project_rules, shell_environment, timed_out};
 use crate::cursor::local::{self, AgentOptions, Purpose};
 use crate::cursor::{Agent, Prompt};
@@ -43,6 +44,7 @@ pub struct Job<'a> {
     checks: Checks,
     rules: Option<String>,
     temporary: TempDir,
+    sdk_output: Option<SdkOutput>,
     agent_id: String,
     /// This is set once the agent has been sent its brief.
     agent: Option<Agent>,
@@ -65,6 +67,7 @@ impl<'a> Job<'a> {
             checks: Checks::default(),
             rules: None,
             temporary,
+            sdk_output: None,
             agent_id: live.run.conversation.clone(),
             agent: None,
             is_agent_idle: false,
@@ -103,7 +106,8 @@ impl<'a> Job<'a> {
         }
         self.watcher.finish(live, outcome, findings).await;
         if let Some(copy) = self.copy {
-            self.jobs.tidy_up_copies(copy).await;
+            tokio::task::spawn_blocking(move || copy.measure()).await.ok();
+            self.jobs.remove_surplus_copies().await;
         }
     }
 
@@ -114,6 +118,7 @@ impl<'a> Job<'a> {
             self.move_to_copy(live).await?;
         }
         live.save().await?;
+        self.sdk_output = SdkOutput::for_workspace(&self.root);
         // The bridge of an unconfined job starts in its folder, which a new copy does not have yet.
         let is_unconfined = self.plan.access == Access::Unconfined;
         if !is_unconfined {
@@ -171,6 +176,7 @@ impl<'a> Job<'a> {
         let mut environment =
             self.copy.as_ref().map(|copy| shell_environment::relocated(&copy.relocation, &hidden)).unwrap_or_default();
         environment.extend(shell_environment::variables(self.plan.access, self.temporary.path()));
+        environment.extend(self.sdk_output.as_ref().map(SdkOutput::variable));
         if let Ok(local) = self.jobs.cursor.local() {
             local.wake(Purpose { is_job: true, folder, environment });
         }

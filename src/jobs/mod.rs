@@ -3,6 +3,7 @@
 //! The process that is asked for a job plans and admits it. Then the job runs in a [`process`] of its own.
 
 mod brief;
+mod cleanup;
 mod cloud;
 mod follow_up;
 mod in_copy;
@@ -12,6 +13,7 @@ mod patches;
 mod plan;
 pub mod process;
 mod project_rules;
+mod sdk_output;
 mod shell_environment;
 mod task;
 

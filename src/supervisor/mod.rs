@@ -18,6 +18,13 @@ use tokio::process::{Child, Command};
 pub use environment::hidden_variables;
 pub use tree::{ProcessTree, Tag};
 
+/// This has to be called first, before any other thread can start a child.
+pub fn prepare() {
+    this_program().ok();
+    #[cfg(windows)]
+    crate::util::files::win32::keep_handles_from_children();
+}
+
 /// The path is looked up once, at start-up: on Linux the answer is useless after an upgrade has replaced the file.
 pub fn this_program() -> io::Result<&'static Path> {
     static PATH: LazyLock<Option<PathBuf>> = LazyLock::new(|| std::env::current_exe().ok());

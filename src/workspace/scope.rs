@@ -1,6 +1,6 @@
 //! The files that a job may write to: paths, folders and globs inside its workspace.
 
-use std::path::{Path, PathBuf};
+use std::path::{Path, PathBuf, is_separator};
 
 use globset::{GlobBuilder, GlobMatcher};
 use serde::{Deserialize, Serialize};
@@ -24,6 +24,8 @@ pub struct Scope {
 struct Entry {
     /// This is relative, with forward slashes. It is empty for the whole workspace.
     written: String,
+    /// These two are for paths in their [`files::comparable`] form.
+    path: PathBuf,
     globs: Vec<GlobMatcher>,
 }
 
@@ -34,9 +36,11 @@ impl From<String> for Entry {
             true => name.to_owned(),
             false => name.chars().map(|c| if "[]".contains(c) { format!("[{c}]") } else { c.into() }).collect(),
         };
-        let mut readings = vec![written.clone(), text::join(written.split('/').map(literal), "/")];
+        let path = files::comparable(Path::new(&written));
+        let pattern = path.to_string_lossy();
+        let mut readings = vec![pattern.to_string(), text::join(pattern.split('/').map(literal), "/")];
         readings.dedup();
-        Self { globs: readings.iter().filter_map(|reading| glob(reading)).collect(), written }
+        Self { globs: readings.iter().filter_map(|reading| glob(reading)).collect(), path, written }
     }
 }
 
@@ -70,7 +74,7 @@ impl Scope {
                 Code::ScopeRejected.because(format!("`{given}` in `allowed_files` {why}.")).at("allowed_files")
             };
             // A glob that ends in a slash names folders, and so all that is in them.
-            let contents = if given.contains('*') && given.ends_with('/') { ANY_DEPTH } else { "" };
+            let contents = if given.contains('*') && given.ends_with(is_separator) { ANY_DEPTH } else { "" };
             let resolved = files::resolve(&root.join(given).join(contents));
             let written = files::show(resolved.strip_prefix(root).map_err(|_| refuse("lies outside `cwd`"))?);
             if given.starts_with('!') {
@@ -103,10 +107,11 @@ impl Scope {
 
     /// `path` is absolute and resolved.
     pub fn contains(&self, path: &Path) -> bool {
-        let covers = |relative: &Path, entry: &Entry| {
-            relative.starts_with(&entry.written) || entry.globs.iter().any(|glob| glob.is_match(relative))
+        let Ok(relative) = path.strip_prefix(&self.root).map(files::comparable) else { return false };
+        let covers = |entry: &Entry| {
+            relative.starts_with(&entry.path) || entry.globs.iter().any(|glob| glob.is_match(&relative))
         };
-        path.strip_prefix(&self.root).is_ok_and(|relative| self.entries.iter().any(|entry| covers(relative, entry)))
+        self.entries.iter().any(covers)
     }
 
     /// Whether any path could lie in both. When in doubt, it could.

@@ -1,7 +1,6 @@
 //! Following a workspace while a run lasts: each new state of a file goes into the journal, with when it came about.
 
 use std::collections::HashMap;
-use std::fs::Metadata;
 use std::io;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
@@ -14,8 +13,9 @@ use super::journal::{self, Command, EVENT_DELAY, Edit, Entry, Journal, Observati
 use super::snapshot::{self, Differences, Snapshot};
 use super::version::{self, CLOCK_TICK, Stamp, State};
 use crate::config::Home;
+use crate::util::files::{self, Metadata};
+use crate::util::private;
 use crate::util::redact::Redactor;
-use crate::util::{files, private};
 
 pub struct Tracker {
     pub snapshot: Snapshot,
@@ -255,7 +255,7 @@ impl Tracker {
 
     /// A file that is gone, or was moved along with its folder, has left its time on a folder above it.
     fn time_of_change(&self, path: &Path, metadata: Option<&Metadata>, unchanged_at: SystemTime) -> Option<SystemTime> {
-        let folders = path.ancestors().skip(1).filter_map(|folder| folder.symlink_metadata().ok());
+        let folders = path.ancestors().skip(1).filter_map(|folder| Metadata::of(folder).ok());
         let mut times = metadata.cloned().into_iter().chain(folders).map(|metadata| version::last_change(&metadata));
         times.find(|time| *time + CLOCK_TICK >= unchanged_at).map(|time| time.max(unchanged_at))
     }

@@ -1,13 +1,13 @@
 //! One state of one file.
 
-use std::fs::{File, Metadata};
+use std::fs::File;
 use std::io::{self, Read};
 use std::path::Path;
 use std::time::{Duration, SystemTime};
 
 use serde::{Deserialize, Serialize};
 
-use crate::util::files;
+use crate::util::files::{self, Metadata};
 
 /// A larger file is known by its size and times alone, so its change is reported but cannot be undone.
 const MAX_READ_BYTES: u64 = 8 * 1024 * 1024;
@@ -67,7 +67,7 @@ impl Version {
                 format!("{} {:?}", metadata.len(), metadata.modified().ok()).as_bytes(),
             ),
         };
-        let changed_at = content.is_none().then(|| files::changed_at(metadata));
+        let changed_at = content.is_none().then_some(metadata.changed_at);
         (Self { digest, mode: files::mode(metadata), is_link: metadata.is_symlink(), changed_at }, content)
     }
 
@@ -96,10 +96,10 @@ impl From<Option<Version>> for State {
 impl Stamp {
     pub fn of(metadata: &Metadata) -> Self {
         Self {
-            changed_at: files::changed_at(metadata),
+            changed_at: metadata.changed_at,
             length: metadata.len(),
             mode: files::mode(metadata),
-            identity: files::identity(metadata),
+            identity: metadata.identity,
         }
     }
 }
@@ -112,7 +112,7 @@ fn read_whole(path: &Path, length: u64) -> io::Result<Vec<u8>> {
 }
 
 pub fn last_change(metadata: &Metadata) -> SystemTime {
-    rounded_up(files::changed_at(metadata))
+    rounded_up(metadata.changed_at)
 }
 
 /// Where the file system does not know, the last change stands in.

@@ -10,10 +10,17 @@ import { setTimeout as sleep } from "node:timers/promises";
 const MAX_OUTPUT_BYTES = 40_000;
 const BLOCK_UNTIL = 30_000;
 
+// On Windows, Cursor takes Git Bash if it was started from there, and else PowerShell.
+function unconfined(command) {
+  if (process.platform !== "win32") return { words: ["sh", "-c", command] };
+  if (process.env.MSYSTEM) return { words: [path.join(process.env.EXEPATH, "bash.exe"), "-c", command] };
+  return { words: ["pwsh", "-NoProfile", "-NonInteractive", "-Command", command] };
+}
+
 // Cursor's own helper confines the command, if the test has named it.
 function confined(command, workspace) {
   const named = path.join(process.env.SCRIPTED_SDK, "sandbox-helper");
-  if (!fs.existsSync(named)) return { words: ["sh", "-c", command] };
+  if (!fs.existsSync(named)) return unconfined(command);
   const [helper, policy] = [fs.readFileSync(named, "utf8"), path.join(process.env.SCRIPTED_SDK, "policy")];
   // The workspace's own policy is read anew for each command, and any allowed host switches the network on.
   const own = path.join(workspace, ".cursor/sandbox.json");
@@ -25,14 +32,15 @@ function confined(command, workspace) {
 }
 
 function keep(kind, workspace, text) {
-  const folder = path.join(os.homedir(), ".cursor/projects", workspace.replaceAll(/\W+/g, "-"), kind);
+  const data = process.env.CURSOR_DATA_DIR ?? path.join(os.homedir(), ".cursor");
+  const folder = path.join(data, "projects", workspace.match(/[a-z0-9]+/gi).join("-"), kind);
   fs.mkdirSync(folder, { recursive: true });
   fs.writeFileSync(path.join(folder, `${randomUUID()}.txt`), text);
 }
 
 export async function runCommand(command, { workspace, cwd, isSandboxed, blockUntil = BLOCK_UNTIL }) {
-  const { words, env } = isSandboxed ? confined(command, workspace) : { words: ["sh", "-c", command] };
-  const child = spawn(words[0], words.slice(1), { cwd, env, detached: true, stdio: ["ignore", "pipe", "pipe"] });
+  const { words, env } = isSandboxed ? confined(command, workspace) : unconfined(command);
+  const child = spawn(words[0], words.slice(1), { cwd, env, detached: process.platform !== "win32", windowsHide: true, stdio: ["ignore", "pipe", "pipe"] });
   const printed = { stdout: "", stderr: "" };
   for (const stream of Object.keys(printed)) child[stream].on("data", (chunk) => (printed[stream] += chunk));
 

@@ -5,6 +5,7 @@
 
 mod sandbox_hints;
 mod script;
+mod shell;
 mod verdict;
 
 use std::collections::BTreeMap;

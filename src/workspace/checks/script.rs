@@ -8,7 +8,9 @@ use std::time::SystemTime;
 
 use serde::{Deserialize, Serialize};
 
-use crate::util::{files, text};
+use super::shell::Shell;
+use crate::util::files::{self, Metadata};
+use crate::util::text;
 
 const MAX_OUTPUT_READ_BYTES: u64 = 256 * 1024;
 
@@ -33,32 +35,25 @@ impl Script {
     /// `to_run` is the command with the project's paths turned into those of `root`.
     pub fn write(number: usize, command: &str, to_run: &str, root: &Path, folder: &Path) -> io::Result<Self> {
         let folder = folder.join(number.to_string());
-        let (template, name, quote): (_, _, fn(&str) -> String) = if uses_powershell() {
-            (include_str!("check.ps1"), "check.ps1", |text| format!("'{}'", text.replace('\'', "''")))
-        } else {
-            (include_str!("check.sh"), "check.sh", text::shell_quoted)
-        };
-        let command = command.trim();
-        let values =
+        let shell = Shell::of_agent();
+        let variables =
             [("check_runs", files::show(&folder)), ("check_root", files::show(root)), ("check_command", to_run.into())];
-        let sign = if uses_powershell() { "$" } else { "" };
-        let assignments = text::join(values.map(|(name, value)| format!("{sign}{name}={}\n", quote(&value))), "");
-        let script =
-            Self { command: command.to_owned(), doubt: None, path: folder.join(name), source: assignments + template };
+        let (path, source) = (folder.join(shell.script_name()), shell.script(&variables));
+        let script = Self { command: command.trim().to_owned(), doubt: None, path, source };
         fs::create_dir(&folder)?;
         fs::write(&script.path, &script.source)?;
         Ok(script)
     }
 
-    /// The script is sourced, so that the check sees the agent's own kind of shell.
     pub fn line(&self) -> String {
-        let (path, reminder) = (files::show(&self.path), text::excerpt(&self.command, 100));
-        let run = if uses_powershell() { "powershell -NoProfile -ExecutionPolicy Bypass -File" } else { "." };
-        format!("{run} '{path}' # {reminder}")
+        format!("{} # {}", Shell::of_agent().invocation(&files::show(&self.path)), text::excerpt(&self.command, 100))
     }
 
+    /// Only the end of its path is ours. The start may have characters that quoting changes.
     pub fn is_run_by(&self, command: &str) -> bool {
-        command.contains(&files::show(&self.path))
+        let temporary = self.path.ancestors().nth(3).unwrap_or(Path::new(""));
+        let end = files::show(self.path.strip_prefix(temporary).unwrap_or(&self.path));
+        command.replace('\\', "/").contains(&end)
     }
 
     /// The agent can write to the folder.
@@ -79,7 +74,7 @@ impl Script {
 
 impl CheckRun {
     fn read(folder: PathBuf) -> Option<Self> {
-        let written_at = |name: &str| Some(files::changed_at(&folder.join(name).symlink_metadata().ok()?));
+        let written_at = |name: &str| Some(Metadata::of(&folder.join(name)).ok()?.changed_at);
         let exit_code = end_of(&folder.join("exit-code")).ok().and_then(|text| text.trim().parse().ok());
         Some(Self { began_at: written_at("began")?, end: written_at("exit-code").zip(exit_code), folder })
     }
@@ -104,10 +99,4 @@ fn end_of(path: &Path) -> io::Result<String> {
 /// A link could show us a file that the sandbox hides from the agent, and a pipe would block us.
 fn open_plain_file(path: &Path) -> io::Result<File> {
     if path.symlink_metadata()?.is_file() { File::open(path) } else { Err(io::ErrorKind::InvalidInput.into()) }
-}
-
-/// On Windows, Cursor picks Git Bash where the environment hints at it.
-fn uses_powershell() -> bool {
-    let names_bash = std::env::var("SHELL").is_ok_and(|shell| shell.to_lowercase().contains("bash"));
-    cfg!(windows) && std::env::var_os("MSYSTEM").is_none() && !names_bash
 }

@@ -109,25 +109,29 @@ impl ProjectCopy {
         self.lock.unlock().ok();
     }
 
-    /// Measures this copy, and removes the idle ones beyond the limits.
-    pub fn tidy_up(&self, home: &Home, need_of: impl Fn(&str) -> Need) {
+    /// Notes its size, for [`remove_surplus`].
+    pub fn measure(&self) {
         fs::write(self.folder.join(SIZE), sync::size_of(&self.folder).to_string()).ok();
-        let mut copies: Vec<_> = folders(home).map(|folder| (used_at(&folder), folder)).collect();
-        copies.sort();
-        let mut total = 0;
-        for (rank, (used_at, folder)) in copies.into_iter().rev().enumerate() {
-            total += fs::read_to_string(folder.join(SIZE)).ok().and_then(|size| size.parse::<u64>().ok()).unwrap_or(0);
-            let is_stale = used_at.is_none_or(|used_at| used_at + KEPT_FOR < SystemTime::now());
-            let is_surplus = rank >= MAX_IDLE_COPIES || rank > 0 && total > MAX_IDLE_BYTES || is_stale;
-            let is_idle = holder_of(&folder).is_none_or(|holder| need_of(&holder) != Need::Running);
-            if folder.file_name().is_some_and(|name| name.to_string_lossy().starts_with(TRASH_PREFIX)) {
-                fs::remove_dir_all(folder).ok();
-            } else if is_surplus
-                && is_idle
-                && let Ok(Some(_lock)) = try_lock(&folder)
-            {
-                remove(&folder);
-            }
+    }
+}
+
+/// Removes the idle copies beyond the limits.
+pub fn remove_surplus(home: &Home, need_of: impl Fn(&str) -> Need) {
+    let mut copies: Vec<_> = folders(home).map(|folder| (used_at(&folder), folder)).collect();
+    copies.sort();
+    let mut total = 0;
+    for (rank, (used_at, folder)) in copies.into_iter().rev().enumerate() {
+        total += fs::read_to_string(folder.join(SIZE)).ok().and_then(|size| size.parse::<u64>().ok()).unwrap_or(0);
+        let is_stale = used_at.is_none_or(|used_at| used_at + KEPT_FOR < SystemTime::now());
+        let is_surplus = rank >= MAX_IDLE_COPIES || rank > 0 && total > MAX_IDLE_BYTES || is_stale;
+        let is_idle = holder_of(&folder).is_none_or(|holder| need_of(&holder) != Need::Running);
+        if folder.file_name().is_some_and(|name| name.to_string_lossy().starts_with(TRASH_PREFIX)) {
+            fs::remove_dir_all(folder).ok();
+        } else if is_surplus
+            && is_idle
+            && let Ok(Some(_lock)) = try_lock(&folder)
+        {
+            remove(&folder);
         }
     }
 }

@@ -48,13 +48,13 @@ impl Relocation {
 
     fn mentions(&self, text: &str) -> Vec<(Range<usize>, PathBuf)> {
         let is_delimiter = |c: char| c.is_whitespace() || DELIMITERS.contains(c);
-        let spelled_out = self.original.to_string_lossy();
+        let spellings: Vec<_> = spellings(&self.original).into_iter().zip(spellings(&self.copy)).collect();
         let (mut mentions, mut end_of_last) = (Vec::new(), 0);
         let mut previous = ' ';
         for (at, character) in text.char_indices() {
             let before = std::mem::replace(&mut previous, character);
             let rest = &text[at..];
-            let starts_word = is_delimiter(before) || text[..at].ends_with("://");
+            let starts_word = is_delimiter(before) || text[..at].ends_with("://") || text[..at].ends_with(":///");
             if at < end_of_last || !starts_word || before == ':' && rest.starts_with("//") {
                 continue;
             }
@@ -66,9 +66,15 @@ impl Relocation {
                     .next()
                     .is_none_or(|c| is_delimiter(c) || std::path::is_separator(c))
             };
-            let mention = match rest.strip_prefix(&*spelled_out) {
-                Some(after) if is_whole(after) => Some((spelled_out.len(), self.copy.clone())),
-                _ => self.other_spelling(rest, is_delimiter),
+            let is_spelled = |original: &str| {
+                rest.split_at_checked(original.len()).is_some_and(|(start, after)| {
+                    files::comparable(start.as_ref()).as_os_str() == files::comparable(original.as_ref())
+                        && is_whole(after)
+                })
+            };
+            let mention = match spellings.iter().find(|(original, _)| is_spelled(original)) {
+                Some((original, copy)) => Some((original.len(), copy.into())),
+                None => self.other_spelling(rest, is_delimiter),
             };
             if let Some((length, replacement)) = mention {
                 end_of_last = at + length;
@@ -85,7 +91,7 @@ impl Relocation {
         let mut length = home_prefix.len() - 1;
         for name in text[home_prefix.len()..].split(is_delimiter).next()?.split('/') {
             length += 1 + name.len();
-            path = dunce::canonicalize(path.join(name)).ok()?;
+            path = files::canonical(&path.join(name)).ok()?;
             if path.starts_with(&self.original) {
                 return Some((length, self.path(&path)));
             }
@@ -112,6 +118,17 @@ impl Relocation {
             None => (files::resolve_parent(&written), true),
         }
     }
+}
+
+/// On Windows a path is also written with slashes, in a string literal, and as Git Bash has it.
+fn spellings(path: &Path) -> Vec<String> {
+    let (native, with_slashes) = (path.to_string_lossy().into_owned(), files::show(path));
+    if cfg!(unix) {
+        return vec![native];
+    }
+    let in_literal = native.replace('\\', r"\\");
+    let in_git_bash = format!("/{}", with_slashes.replacen(':', "", 1));
+    vec![native, with_slashes, in_literal, in_git_bash]
 }
 
 #[cfg(test)]

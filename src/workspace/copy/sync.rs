@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 use std::ffi::OsString;
-use std::fs::{self, File, Metadata};
+use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
@@ -13,7 +13,8 @@ use parking_lot::Mutex;
 
 use super::{Relocation, outside_imports};
 use crate::config::Home;
-use crate::util::{files, text};
+use crate::util::files::{self, Metadata};
+use crate::util::text;
 use crate::workspace::git::{self, Repository};
 use crate::workspace::snapshot::Listing;
 use crate::workspace::version::{self, Stamp};
@@ -77,8 +78,7 @@ pub fn changed_files(copy: &Path, manifest_file: &Path, is_meant: impl Fn(&Path)
     let is_tool_cache = |path: &Path| path.iter().any(|name| TOOL_CACHES.iter().any(|cache| name == *cache));
     let copied = read_manifest(manifest_file).into_iter().filter(|(path, _)| !is_tool_cache(Path::new(path)));
     let meant = copied.map(|(path, (_, stamp))| (copy.join(path), stamp)).filter(|(path, _)| is_meant(path));
-    let changed =
-        meant.filter(|(path, stamp)| path.symlink_metadata().ok().is_none_or(|now| Stamp::of(&now) != *stamp));
+    let changed = meant.filter(|(path, stamp)| Metadata::of(path).ok().is_none_or(|now| Stamp::of(&now) != *stamp));
     changed.map(|(path, _)| path).collect()
 }
 
@@ -101,13 +101,13 @@ fn wanted_files(top: &Path, listing: Listing) -> Map<Wanted> {
     let is_git = |path: &Path| path.ends_with(".git");
     for folder in listing.dependency_candidates.iter().filter(|folder| holds_dependencies(folder)) {
         // Where it is a link, the link is copied.
-        folder.symlink_metadata().into_iter().for_each(|metadata| add(folder, metadata));
+        Metadata::of(folder).into_iter().for_each(|metadata| add(folder, metadata));
         if !folder.is_symlink() {
             walk(folder, is_git).into_iter().for_each(|(path, metadata)| add(&path, metadata));
         }
     }
     for path in DEPENDENCY_FILES.map(|name| top.join(name)) {
-        path.symlink_metadata().into_iter().for_each(|metadata| add(&path, metadata));
+        Metadata::of(&path).into_iter().for_each(|metadata| add(&path, metadata));
     }
     if let Some(list) = Some(top.join(".worktreeinclude")).filter(|list| list.is_file()) {
         let (included, _) = Gitignore::new(list);
@@ -146,7 +146,8 @@ fn remove_outdated(copy: &Path, wanted: &Map<Wanted>, manifest: &Manifest) -> io
             current.insert(relative.to_owned());
         } else {
             // On Windows, a link to a folder is removed as a folder.
-            fs::remove_file(&path).or_else(|error| fs::remove_dir(&path).map_err(|_| naming(&path, &error)))?;
+            let removed = files::despite_read_only(&path, || fs::remove_file(&path));
+            removed.or_else(|error| fs::remove_dir(&path).map_err(|_| naming(&path, &error)))?;
         }
     }
     folders.sort_unstable_by_key(|folder| std::cmp::Reverse(folder.as_os_str().len()));
@@ -201,7 +202,7 @@ fn copy_one(relocation: &Relocation, relative: &Path, wanted: &Wanted) -> io::Re
         let time = if wanted.is_dependency { wanted.metadata.modified()? } else { SystemTime::now() };
         File::options().read(true).write(cfg!(windows)).open(&to).and_then(|file| file.set_modified(time)).ok();
     }
-    to.symlink_metadata()
+    Metadata::of(&to)
 }
 
 /// Installers write the project's path into launchers and import hooks, which would then load the original's code.
@@ -250,7 +251,7 @@ fn walk(folder: &Path, is_closed: impl Fn(&Path) -> bool + Sync) -> Vec<(PathBuf
     WalkBuilder::new(folder).standard_filters(false).build_parallel().run(|| {
         Box::new(|entry| {
             let Some(entry) = entry.ok().filter(|entry| entry.depth() > 0) else { return WalkState::Continue };
-            let Ok(metadata) = entry.path().symlink_metadata() else { return WalkState::Continue };
+            let Ok(metadata) = Metadata::of(entry.path()) else { return WalkState::Continue };
             let next = if metadata.is_dir() && is_closed(entry.path()) { WalkState::Skip } else { WalkState::Continue };
             found.lock().push((entry.into_path(), metadata));
             next

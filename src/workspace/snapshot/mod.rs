@@ -10,7 +10,7 @@ mod walk;
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::ffi::OsString;
-use std::fs::{self, Metadata};
+use std::fs;
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
@@ -19,6 +19,7 @@ use std::time::SystemTime;
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 
+pub use cache::refresh_idle_caches;
 pub use scan::Differences;
 
 use super::bounds::Bounds;
@@ -26,8 +27,9 @@ use super::pack::{Pack, Place};
 use super::scope::Scope;
 use super::version::{self, Stamp, Version};
 use crate::config::Home;
+use crate::util::files::{self, Metadata};
+use crate::util::private;
 use crate::util::redact::Redactor;
-use crate::util::{files, private};
 use cache::Cache;
 use rules::Rules;
 use scan::Scan;
@@ -119,6 +121,10 @@ impl Snapshot {
             let is_settled = version::is_settled(&metadata, began);
             cache.index.insert(path, Entry { version, stamp: Stamp::of(&metadata), is_settled, content });
         }
+        // What the user has deleted must not live on here. If this fails, the cache's next refresh drops it.
+        if has_removals {
+            cache.compact().ok();
+        }
 
         private::create_dir(folder)?;
         let (index, pack) = cache.close(has_changed, folder)?;
@@ -158,7 +164,7 @@ impl Snapshot {
         let (mut folders, mut moved) = (vec![self.root.clone()], Vec::new());
         while let Some(folder) = folders.pop() {
             for path in fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path()) {
-                let Some(metadata) = self.entry(&path).is_none().then(|| path.symlink_metadata().ok()).flatten() else {
+                let Some(metadata) = self.entry(&path).is_none().then(|| Metadata::of(&path).ok()).flatten() else {
                     continue;
                 };
                 if self.rules.hide(&path, metadata.is_dir()) || path == self.our_home {
@@ -198,7 +204,7 @@ impl Snapshot {
     pub fn had(&self, metadata: &Metadata) -> bool {
         let identities =
             self.identities.get_or_init(|| self.index.values().map(|entry| entry.stamp.identity).collect());
-        identities.contains(&files::identity(metadata))
+        identities.contains(&metadata.identity)
     }
 
     /// Returns the mode of each folder, by its relative path.

@@ -4,13 +4,13 @@
 
 use std::collections::HashMap;
 use std::ffi::{OsStr, OsString};
-use std::fs::Metadata;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
 
 use parking_lot::Mutex;
 
 use super::Index;
+use crate::util::files::Metadata;
 use crate::workspace::version::Stamp;
 
 /// Several threads fill this at once. Its paths are relative.

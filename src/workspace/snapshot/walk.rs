@@ -162,7 +162,7 @@ impl<'a> Walk<'a> {
             let Some(path) = listed.components().map(plain).collect::<Option<PathBuf>>() else { continue };
             let path = top.join(path);
             let is_unseen = path.strip_prefix(self.root).is_ok_and(|relative| !self.scan.has(relative.as_os_str()));
-            if is_unseen && !files::is_behind_link(&path) {
+            if is_unseen && files::exactly_at(self.root, &path).is_some() {
                 self.add(&path);
             }
         }

@@ -100,8 +100,9 @@ fn pick(root: &Path, changes: &[Change], Selection { paths, here, .. }: &Selecti
     let mut is_picked = vec![paths.is_empty(); changes.len()];
     for given in paths {
         let path = files::resolve_parent(&base.join(given));
-        let matching = (0..changes.len()).filter(|index| root.join(changes[*index].exact_path()).starts_with(&path));
-        let matching: Vec<_> = matching.collect();
+        let path = files::comparable(&path);
+        let is_below = |index: &usize| files::comparable(&root.join(changes[*index].exact_path())).starts_with(&path);
+        let matching: Vec<_> = (0..changes.len()).filter(is_below).collect();
         if matching.is_empty() {
             let message = format!("{} is not among the changed files, so nothing was undone.", given.display());
             return Err(Code::InvalidArgs.because(message));

@@ -128,7 +128,8 @@ impl Reverter<'_> {
     fn remove(&self, change: &Change) -> io::Result<()> {
         // It is gone already if it was moved back.
         if self.save_copy(change)? {
-            fs::remove_file(self.path_of(change))?;
+            let path = self.path_of(change);
+            files::despite_read_only(&path, || fs::remove_file(&path))?;
         }
         self.remove_emptied_folders(change);
         Ok(())
@@ -152,7 +153,9 @@ impl Reverter<'_> {
             files::set_mode(draft.path(), version.mode)?;
             draft.into_temp_path()
         };
-        Ok(draft.persist(path)?)
+        files::despite_read_only(&path, || Ok(draft.persist(&path)?))?;
+        // On Windows, the draft has lost its mode on the way.
+        if version.is_link { Ok(()) } else { files::set_mode(&path, version.mode) }
     }
 
     fn move_back(&self, source: &Change, target: &Change) -> io::Result<()> {

@@ -1,9 +1,15 @@
 //! The user's files, and what differs between platforms about them: modes, links and change times.
 
-use std::fs::{self, Metadata};
+mod metadata;
+#[cfg(windows)]
+pub mod win32;
+
+use std::fs;
 use std::io;
 use std::path::{Component, Path, PathBuf};
-use std::time::SystemTime;
+use std::time::Duration;
+
+pub use metadata::Metadata;
 
 /// Reads a file that a person may have saved in any editor. A missing file is `None`.
 pub fn read_text(path: &Path) -> io::Result<Option<String>> {
@@ -20,7 +26,7 @@ pub fn named_by(variable: &str) -> Option<PathBuf> {
 }
 
 /// The permission bits, or on Windows the nearest thing.
-pub fn mode(metadata: &Metadata) -> u32 {
+pub fn mode(metadata: &fs::Metadata) -> u32 {
     #[cfg(unix)]
     return std::os::unix::fs::MetadataExt::mode(metadata) & 0o777;
     #[cfg(windows)]
@@ -41,28 +47,37 @@ pub fn set_mode(path: &Path, mode: u32) -> io::Result<()> {
     fs::set_permissions(path, permissions)
 }
 
-/// When the file last changed in any way. On Unix no program can set this back.
-pub fn changed_at(metadata: &Metadata) -> SystemTime {
-    #[cfg(unix)]
-    {
-        use std::os::unix::fs::MetadataExt;
-        let since_epoch = std::time::Duration::new(metadata.ctime().unsigned_abs(), metadata.ctime_nsec() as u32);
-        SystemTime::UNIX_EPOCH.checked_add(since_epoch).unwrap_or(SystemTime::UNIX_EPOCH)
+/// Runs what replaces or removes the file. Windows would refuse that while the file is marked read-only.
+pub fn despite_read_only(path: &Path, change: impl FnOnce() -> io::Result<()>) -> io::Result<()> {
+    if cfg!(unix) {
+        return change();
     }
-    #[cfg(windows)]
-    metadata.modified().unwrap_or(SystemTime::UNIX_EPOCH)
+    let is_read_only = path.symlink_metadata().is_ok_and(|file| file.is_file() && file.permissions().readonly());
+    if is_read_only {
+        set_mode(path, 0o644)?;
+    }
+    change().map_err(|error| {
+        const ACCESS_DENIED: i32 = 5;
+        const SHARING_VIOLATION: i32 = 32;
+        if is_read_only {
+            set_mode(path, 0o444).ok();
+        }
+        match error.raw_os_error() {
+            Some(ACCESS_DENIED | SHARING_VIOLATION) => {
+                io::Error::other("it is open in another program, or not yours to change; close it and try again")
+            }
+            _ => error,
+        }
+    })
 }
 
-/// Returns a number that a file keeps when it is renamed or written to.
-pub fn identity(metadata: &Metadata) -> u64 {
-    #[cfg(unix)]
-    return std::os::unix::fs::MetadataExt::ino(metadata);
-    #[cfg(windows)]
-    return std::os::windows::fs::MetadataExt::creation_time(metadata);
+/// Returns how long ago it was modified. A link is not followed.
+pub fn age(path: &Path) -> Option<Duration> {
+    Some(path.symlink_metadata().ok()?.modified().ok()?.elapsed().unwrap_or_default())
 }
 
 pub fn file_or_link(path: &Path) -> Option<Metadata> {
-    path.symlink_metadata().ok().filter(|metadata| metadata.is_file() || metadata.is_symlink())
+    Metadata::of(path).ok().filter(|metadata| metadata.is_file() || metadata.is_symlink())
 }
 
 /// This works like [`file_or_link`], but finds nothing through a link, or in another letter case below `root`.
@@ -73,7 +88,8 @@ pub fn exactly_at(root: &Path, path: &Path) -> Option<Metadata> {
 
 fn has_exact_name(path: &Path) -> bool {
     let (Some(folder), Some(name)) = (path.parent(), path.file_name()) else { return true };
-    let other_case = [name.to_ascii_uppercase(), name.to_ascii_lowercase()].into_iter().find(|other| other != name);
+    let text = name.to_string_lossy();
+    let other_case = [text.to_lowercase(), text.to_uppercase()].into_iter().find(|other| *other != text);
     let may_ignore_case = other_case.is_some_and(|other| folder.join(other).symlink_metadata().is_ok());
     let is_listed = |entries: fs::ReadDir| entries.flatten().any(|entry| entry.file_name() == name);
     !may_ignore_case || fs::read_dir(folder).map_or(true, is_listed)
@@ -134,6 +150,16 @@ pub fn link_folder(target: &Path, link: &Path) -> io::Result<()> {
     return junction::create(target, link);
 }
 
+/// This works like [`fs::canonicalize`], but gives one form on Windows, however long the path and wherever it lies.
+pub fn canonical(path: &Path) -> io::Result<PathBuf> {
+    let path = fs::canonicalize(path)?;
+    Ok(match path.to_str().and_then(|text| text.strip_prefix(r"\\?\")) {
+        Some(on_drive) if on_drive.get(1..2) == Some(":") => on_drive.into(),
+        Some(shared) if shared.starts_with(r"UNC\") => shared.replacen("UNC", r"\", 1).into(),
+        _ => path,
+    })
+}
+
 /// An absolute path with its links and `..` resolved, as far as it exists.
 pub fn resolve(path: &Path) -> PathBuf {
     let mut resolved = PathBuf::new();
@@ -145,7 +171,7 @@ pub fn resolve(path: &Path) -> PathBuf {
             Component::CurDir => {}
             Component::Normal(name) => {
                 resolved.push(name);
-                resolved = dunce::canonicalize(&resolved).unwrap_or(resolved);
+                resolved = canonical(&resolved).unwrap_or(resolved);
             }
             root => resolved.push(root),
         }
@@ -159,6 +185,11 @@ pub fn resolve_parent(path: &Path) -> PathBuf {
         (Some(parent), Some(name)) => resolve(parent).join(name),
         _ => resolve(path),
     }
+}
+
+/// Returns the path in lower case on Windows and macOS, whose usual file systems ignore case.
+pub fn comparable(path: &Path) -> PathBuf {
+    if cfg!(any(windows, target_os = "macos")) { path.to_string_lossy().to_lowercase().into() } else { path.to_owned() }
 }
 
 /// Returns the path with forward slashes, on every platform.
