@@ -35,7 +35,9 @@ pub struct Responder {
     claimed: Option<Claimed<KeptAgent>>,
     /// The agent that is answering, once the run has started.
     agent: Option<KeptAgent>,
-    agent_use: AgentUse,
+    agent_knew_history: bool,
+    /// The request has answered the calls of a held run, whose earlier steps are billed.
+    has_resumed: bool,
     /// Cursor has been sent something for this request.
     has_sent: bool,
 }
@@ -95,7 +97,8 @@ impl Responder {
             claimed: claim.claimed,
             has_sent: false,
             agent: None,
-            agent_use: AgentUse::New,
+            agent_knew_history: false,
+            has_resumed: false,
         };
         conversations.runs.spawn(responder.run(live));
         Ok(reply)
@@ -115,10 +118,8 @@ impl Responder {
         self.answer.end(live.run.details.context, outcome);
     }
 
-    /// A resumed run has been billed for its earlier steps, and a repeated request would pay for them again.
     fn may_be_billed(&self, live: &Live, code: Code) -> bool {
-        let has_resumed = live.run.details.client_wait_ms.is_some();
-        self.has_sent && (live.has_produced || has_resumed || !code.is_refusal())
+        self.has_sent && (live.has_produced || self.has_resumed || !code.is_refusal())
     }
 
     /// Returns the claimed agent, unless it has stopped working or can no longer be trusted.
@@ -164,6 +165,7 @@ impl Responder {
         live.run.details.client_wait_ms = parked_at.elapsed().as_millis().try_into().ok();
         live.run.details.sent_bytes = outputs.iter().map(|output| outputs::text_bytes(&output.content)).sum();
         self.has_sent = true;
+        self.has_resumed = true;
         live.resume(&held, outputs).await?;
         if !kept.undelivered_calls.is_empty() {
             held.put_back(Event::ToolCalls(std::mem::take(&mut kept.undelivered_calls)));
@@ -287,16 +289,15 @@ impl Work for Responder {
     type Details = ResponseDetails;
 
     async fn start(&mut self, live: &mut Live, slot: &Slot) -> Result<UpstreamRun> {
-        // An earlier start has used up the claim.
-        if self.agent_use == AgentUse::Reused {
+        if self.has_sent && self.agent_knew_history {
             live.run.details.continuation = Some(Continuation::RebuiltLostAgent);
         }
-        if let Some(upstream) = self.go_on(live, slot).await? {
-            self.agent_use = AgentUse::Reused;
-            return Ok(upstream);
+        let going_on = self.go_on(live, slot).await?;
+        self.agent_knew_history = going_on.is_some();
+        match going_on {
+            Some(upstream) => Ok(upstream),
+            None => self.start_new_agent(live, slot).await,
         }
-        self.agent_use = AgentUse::New;
-        self.start_new_agent(live, slot).await
     }
 
     fn take(&mut self, live: &mut Live, event: Event) -> Result<Option<Outcome>> {
@@ -348,8 +349,9 @@ impl Work for Responder {
         }
     }
 
+    /// A held run has been working until now, so a failure is no sign of an agent that went stale while it was idle.
     fn agent_use(&self) -> AgentUse {
-        self.agent_use
+        if self.agent_knew_history && !self.has_resumed { AgentUse::Reused } else { AgentUse::New }
     }
 
     async fn abandoned(&mut self) -> Failure {

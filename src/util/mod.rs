@@ -9,3 +9,4 @@ pub mod private;
 pub mod redact;
 pub mod secrets;
 pub mod text;
+pub mod trace;

@@ -41,6 +41,12 @@ pub fn shell_quoted(text: &str) -> String {
     format!("'{}'", text.replace('\'', r"'\''"))
 }
 
+/// Returns the text as one word of PowerShell, where typographic quotes end a string too.
+pub fn powershell_quoted(text: &str) -> String {
+    let doubled = |c: char| c.to_string().repeat(if "'‘’‚‛".contains(c) { 2 } else { 1 });
+    format!("'{}'", join(text.chars().map(doubled), ""))
+}
+
 pub fn join(items: impl IntoIterator<Item = impl Display>, separator: &str) -> String {
     items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(separator)
 }

@@ -50,7 +50,7 @@ mod prelude {
     }
 
     pub async fn on_local() -> (Sandbox, Gateway) {
-        serving(Sandbox::new().await.with_scripted_bridge().with("RESPONSES_COMPAT", "tools")).await
+        serving(Sandbox::new().await.with_scripted_bridge()).await
     }
 
     pub async fn worker() -> (Sandbox, Mcp) {

@@ -1,29 +1,61 @@
-//! A client that resends its history, as Codex does.
+//! A client that resends its history, as coding agents do.
 
+use reqwest::Method;
 use serde_json::{Value, json};
 
 use super::gateway::{Gateway, Reply, send};
+use super::protocol::Protocol;
 
 #[derive(Clone)]
 pub struct Chat {
+    pub protocol: Protocol,
     pub body: Value,
     pub thread: &'static str,
+    pub headers: Vec<(&'static str, &'static str)>,
 }
 
 impl Chat {
     pub fn new(message: &str) -> Self {
-        let tools =
-            ["a", "b", "c"].map(|name| json!({"type": "function", "name": name, "description": "first wording"}));
-        Self { body: json!({"input": [user(message)], "tools": tools, "stream": true, "store": false}), thread: "" }
+        Self::speaking(Protocol::Responses, message)
+    }
+
+    /// It declares the tools `a`, `b` and `c`.
+    pub fn speaking(protocol: Protocol, message: &str) -> Self {
+        let mut chat = Self::without_tools(protocol, message);
+        chat.body["tools"] = json!(["a", "b", "c"].map(|name| protocol.tool(name, "first wording")));
+        chat
+    }
+
+    pub fn without_tools(protocol: Protocol, message: &str) -> Self {
+        let mut body = json!({protocol.history_field(): [user(message)], "stream": true, "store": false});
+        if protocol == Protocol::Messages {
+            body["thinking"] = json!({"type": "adaptive"});
+        }
+        Self { protocol, body, thread: "", headers: Vec::new() }
+    }
+
+    pub fn history(&mut self) -> &mut Vec<Value> {
+        self.body[self.protocol.history_field()].as_array_mut().unwrap()
     }
 
     pub fn push(&mut self, item: Value) {
-        self.body["input"].as_array_mut().unwrap().push(item);
+        self.history().push(item);
+    }
+
+    /// Changes the request wherever its JSON has these characters.
+    pub fn rewrite(&mut self, old: &str, new: &str) {
+        let json = self.body.to_string();
+        assert!(json.contains(old), "{old} is not in {json}");
+        self.body = json.replace(old, new).parse().unwrap();
     }
 
     pub async fn send(&mut self, gateway: &Gateway) -> Reply {
-        let reply = send(gateway.post(&self.body).header("thread-id", self.thread)).await;
-        reply.output().into_iter().for_each(|item| self.push(item));
+        let mut request = gateway.request(Method::POST, self.protocol.path()).json(&self.body);
+        for (name, value) in [(self.protocol.thread_header(), self.thread)].iter().chain(&self.headers) {
+            request = request.header(*name, *value);
+        }
+        let reply = send(request).await;
+        self.history().extend(reply.turn().items);
         reply
     }
 
@@ -34,11 +66,8 @@ impl Chat {
 
     pub fn add_outputs(&mut self, reply: &Reply) {
         for call in calls(reply) {
-            self.push(json!({
-                "type": "function_call_output",
-                "call_id": call["call_id"],
-                "output": format!("ran {}", call["name"].as_str().unwrap()),
-            }));
+            let output = format!("ran {}", call["name"].as_str().unwrap());
+            self.push(self.protocol.tool_output(&call["call_id"], &output));
         }
     }
 
@@ -49,7 +78,12 @@ impl Chat {
 }
 
 pub fn calls(reply: &Reply) -> Vec<Value> {
-    reply.output().into_iter().filter(|item| item["call_id"].is_string()).collect()
+    reply.turn().calls
+}
+
+/// Returns the names of the called tools, run together.
+pub fn names(reply: &Reply) -> String {
+    calls(reply).iter().map(|call| call["name"].as_str().unwrap()).collect()
 }
 
 /// A step of the scripted SDK that calls the tools with these one-letter names.

@@ -20,6 +20,7 @@ pub struct Gateway {
 }
 
 pub struct Reply {
+    pub path: String,
     pub status: u16,
     pub headers: HeaderMap,
     pub body: String,
@@ -119,6 +120,7 @@ impl Gateway {
 pub async fn send(request: RequestBuilder) -> Reply {
     let response = request.send().await.unwrap();
     Reply {
+        path: response.url().path().to_owned(),
         status: response.status().as_u16(),
         headers: response.headers().clone(),
         body: response.text().await.unwrap(),
@@ -140,10 +142,30 @@ impl Reply {
         serde_json::from_str(&self.body).unwrap()
     }
 
+    pub fn json(&self) -> Value {
+        self.body.parse().unwrap_or_default()
+    }
+
+    /// Returns the JSON in a stream's events.
+    pub fn data(&self) -> Vec<Value> {
+        let lines = self.body.lines().filter_map(|line| line.strip_prefix("data: "));
+        lines.filter(|line| *line != "[DONE]").map(|json| json.parse().unwrap()).collect()
+    }
+
+    /// Returns the stream without its ids and time, and without the keep-alives that a busy machine adds.
+    pub fn comparable_stream(&self, keep_alive: &str) -> String {
+        let events = self.body.split_inclusive("\n\n").filter(|event| !event.contains(keep_alive));
+        let mut stream = events.collect::<String>().replace(&self.id()["resp_".len()..], "ID");
+        for call in self.turn().calls {
+            stream = stream.replace(call["call_id"].as_str().unwrap(), "CALL");
+        }
+        stream.replace(&format!("\"created\":{}", self.data()[0]["created"]), "\"created\":0")
+    }
+
     /// Checks the envelope, and returns the `error` in it.
     #[track_caller]
     pub fn error(&self, status: u16, code: &str) -> Value {
-        let error = serde_json::from_str::<Value>(&self.body).unwrap_or_default()["error"].take();
+        let error = self.json()["error"].take();
         assert_eq!((self.status, error["code"].as_str()), (status, Some(code)), "{}", self.body);
         assert!(error["message"].is_string() && error["type"].is_string() && error.get("param").is_some());
         error
@@ -153,12 +175,7 @@ impl Reply {
     #[track_caller]
     pub fn events(&self) -> Vec<Value> {
         assert_eq!((self.status, self.header("content-type")), (200, "text/event-stream"), "{}", self.body);
-        let events: Vec<Value> = self
-            .body
-            .lines()
-            .filter_map(|line| line.strip_prefix("data: "))
-            .map(|json| json.parse().unwrap())
-            .collect();
+        let events = self.data();
         for (index, event) in events.iter().enumerate() {
             let is_terminal = ["response.completed", "response.incomplete", "response.failed"]
                 .iter()

@@ -8,6 +8,7 @@ pub mod gateway;
 pub mod hosts;
 pub mod mcp;
 pub mod process;
+pub mod protocol;
 pub mod sandbox;
 
 use std::time::{Duration, Instant};

@@ -11,7 +11,7 @@ use tokio_util::task::AbortOnDropHandle;
 use super::incoming::{self, Incoming};
 use crate::types::failure::{Code, Failure, Result};
 use crate::util::redact::Redactor;
-use crate::util::text;
+use crate::util::{text, trace};
 
 /// A line can hold a whole file that the agent has read.
 const MAX_LINE_BYTES: usize = 32 * 1024 * 1024;
@@ -70,9 +70,19 @@ impl Output {
     }
 }
 
+fn trace_lines(what: &str, lines: &[u8]) {
+    if trace::is_on() {
+        lines
+            .split(|byte| *byte == b'\n')
+            .filter(|line| !line.is_empty())
+            .for_each(|line| trace::record("acp", what, line));
+    }
+}
+
 async fn stderr_tail(mut stderr: impl AsyncRead + Unpin) -> String {
     let mut kept = BytesMut::with_capacity(READ_SIZE);
-    while stderr.read_buf(&mut kept).await.is_ok_and(|read| read > 0) {
+    while let Ok(read @ 1..) = stderr.read_buf(&mut kept).await {
+        trace_lines("log", &kept[kept.len() - read..]);
         kept.advance(kept.len().saturating_sub(600));
         kept.reserve(READ_SIZE);
     }
@@ -92,7 +102,9 @@ async fn read_lines(mut stdout: impl AsyncRead + Unpin, sender: &mpsc::Sender<Re
         }
         let Some(end) = memchr::memrchr(b'\n', &buffer[scanned..]) else { continue };
         let mut messages = Vec::new();
-        let parsed = incoming::parse(&buffer.split_to(scanned + end + 1), &mut messages);
+        let lines = buffer.split_to(scanned + end + 1);
+        trace_lines("received", &lines);
+        let parsed = incoming::parse(&lines, &mut messages);
         let is_mid_answer = matches!(messages.last(), Some(Incoming::Text { .. }));
         for message in messages {
             sender.send(Ok(message)).await.ok();

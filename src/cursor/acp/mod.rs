@@ -25,6 +25,7 @@ use crate::supervisor::{self, Supervised, Tag};
 use crate::types::failure::{Code, Failure, Result};
 use crate::util::redact::Redactor;
 use crate::util::text;
+use crate::util::trace;
 use incoming::Incoming;
 use lines::Output;
 
@@ -215,6 +216,7 @@ impl Connection {
 
     async fn write(&mut self, mut message: Value) -> Result<()> {
         message["jsonrpc"] = "2.0".into();
+        trace::record_json("acp", "sent", &message);
         match timeout(WRITE_TIMEOUT, self.input.write_all(format!("{message}\n").as_bytes())).await {
             // If it has died, the next read says how.
             Ok(_) => Ok(()),

@@ -17,7 +17,7 @@ use crate::cursor::failures::run_failure;
 use crate::cursor::last_message::LastMessage;
 use crate::types::event::{Event, Outcome};
 use crate::types::failure::{Code, Result};
-use crate::util::{awake, json, text};
+use crate::util::{awake, json, text, trace};
 
 const FIRST_RETRY_DELAY: Duration = Duration::from_millis(400);
 const MAX_RETRY_DELAY: Duration = Duration::from_secs(5);
@@ -193,6 +193,7 @@ impl StreamReader<'_> {
     async fn take(&mut self, frame: eventsource_stream::Event) -> ControlFlow<StreamEnd> {
         self.heard_at = Instant::now();
         let data = frame.data.as_str();
+        trace::record("cloud", &frame.event, data);
         let event = match frame.event.as_str() {
             "assistant" => json::parse(data).map(|wire::Delta { text }| Event::Text(text)),
             "thinking" => json::parse(data).map(|wire::Delta { text }| Event::Reasoning(text)),

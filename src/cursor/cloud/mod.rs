@@ -27,8 +27,8 @@ use super::Prompt;
 use crate::model::{Catalogue, Model};
 use crate::types::event::{Event, Outcome, Usage};
 use crate::types::failure::{Result, describe};
-use crate::util::json;
 use crate::util::redact::Redactor;
+use crate::util::{json, trace};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 const READ_TIMEOUT: Duration = Duration::from_secs(20);
@@ -177,7 +177,12 @@ impl Cloud {
     }
 
     async fn send(&self, request: RequestBuilder) -> Result<Response, ApiError> {
-        let response = request.send().await?;
+        let (http, request) = request.build_split();
+        let request = request?;
+        let sent = request.body().and_then(reqwest::Body::as_bytes).unwrap_or_default();
+        trace::record("cloud", &format!("{} {}", request.method(), request.url().path()), sent);
+        let response = http.execute(request).await.map_err(ApiError::from);
+        let response = response.inspect_err(|error| trace::record_json("cloud", "no reply", &error.failure()))?;
         if response.status().is_success() {
             return Ok(response);
         }
@@ -210,5 +215,6 @@ async fn body(mut response: Response) -> Result<Vec<u8>, ApiError> {
             return Err(ApiError::unclear("the reply is larger than 32 MB".to_owned()));
         }
     }
+    trace::record("cloud", &format!("HTTP {} from {}", response.status().as_u16(), response.url().path()), &bytes);
     Ok(bytes)
 }

@@ -8,6 +8,7 @@ use anyhow::{Context, anyhow, bail};
 use futures_util::StreamExt;
 use secrecy::{ExposeSecret, SecretString};
 use serde_json::json;
+use tokio::io::{AsyncBufReadExt, AsyncReadExt, BufReader};
 use tokio::process::{ChildStderr, Command};
 use tokio_util::codec::{FramedRead, LinesCodec};
 use tokio_util::sync::CancellationToken;
@@ -20,7 +21,7 @@ use crate::config::Setting;
 use crate::supervisor::{self, Supervised, Tag};
 use crate::types::failure::Result;
 use crate::util::redact::Redactor;
-use crate::util::{awake, private, text};
+use crate::util::{awake, private, text, trace};
 
 const MAX_LOG_LINE_BYTES: usize = 64 * 1024;
 
@@ -72,11 +73,7 @@ impl Bridge {
         let stderr = process.child.stderr.take().context("it has no standard error")?;
         let mut lines = FramedRead::new(stderr, LinesCodec::new_with_max_length(MAX_LOG_LINE_BYTES));
         let ready = ready_line(&mut lines).await?;
-        let mut stderr = lines.into_inner();
-        // Its log can quote prompts, so it is not ours to keep. Unread, it would block the bridge.
-        let drain = tokio::spawn(async move {
-            tokio::io::copy(&mut stderr, &mut tokio::io::sink()).await.ok();
-        });
+        let drain = tokio::spawn(drain_log(lines));
 
         let token = take_token(&ready.auth_token_file).await.context("cannot read its token")?;
         let bridge = Self {
@@ -135,11 +132,23 @@ async fn ready_line(lines: &mut FramedRead<ChildStderr, LinesCodec>) -> anyhow::
         if let Some(json) = line.strip_prefix("cursor-sdk-bridge ready ") {
             return serde_json::from_str(json).context("its ready line is not understood");
         }
+        trace::record("local", "log", &line);
         if !line.trim().is_empty() {
             last_line = text::excerpt(&line, 300);
         }
     }
     bail!("it exited before it was ready, saying {last_line}")
+}
+
+/// Unread, the log would block the bridge. It can quote prompts, so only a trace keeps it.
+async fn drain_log(lines: FramedRead<ChildStderr, LinesCodec>) {
+    let parts = lines.into_parts();
+    let mut log = BufReader::new(parts.read_buf.as_ref().chain(parts.io));
+    let mut line = Vec::new();
+    while (&mut log).take(MAX_LOG_LINE_BYTES as u64).read_until(b'\n', &mut line).await.is_ok_and(|read| read > 0) {
+        trace::record("local", "log", line.trim_ascii_end());
+        line.clear();
+    }
 }
 
 /// The bridge would leave the file and its folder behind.

@@ -20,7 +20,7 @@ use tokio::sync::{mpsc, oneshot};
 use tokio_util::task::AbortOnDropHandle;
 
 use crate::types::content::{Content, Image};
-use crate::util::{json, secrets};
+use crate::util::{json, secrets, trace};
 
 const PATH: &str = "/sdk.v1.SdkCustomToolCallbackService/CallCustomTool";
 const MAX_CALL_BYTES: usize = 64 * 1024 * 1024;
@@ -92,6 +92,7 @@ async fn hold(State(shared): State<Arc<Shared>>, request: Request) -> Result<Jso
         return Err(StatusCode::UNAUTHORIZED);
     }
     let body = Bytes::from_request(request, &()).await.map_err(|rejection| rejection.status())?;
+    trace::record("local", "callback", &body);
     let call: Call = json::parse(body).map_err(|_| StatusCode::BAD_REQUEST)?;
     let run = shared.runs_by_agent.lock().get(&call.agent_id).cloned();
     let (reply, result) = oneshot::channel();
@@ -101,7 +102,9 @@ async fn hold(State(shared): State<Arc<Shared>>, request: Request) -> Result<Jso
         drop(reply);
     }
     let ended = |_| json!({"content": [{"type": "text", "text": "The run was cancelled."}], "isError": true});
-    Ok(Json(json!({"result": result.await.unwrap_or_else(ended)})))
+    let reply = json!({"result": result.await.unwrap_or_else(ended)});
+    trace::record_json("local", "callback's reply", &reply);
+    Ok(Json(reply))
 }
 
 impl ToolOutput {

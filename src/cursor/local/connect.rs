@@ -16,7 +16,7 @@ use tokio_util::io::StreamReader;
 use crate::cursor::failures::{limit_named_in, refusal};
 use crate::types::failure::{Code, Failure, describe};
 use crate::util::redact::Redactor;
-use crate::util::{awake, json, text};
+use crate::util::{awake, json, text, trace};
 
 const CALL_TIMEOUT: Duration = Duration::from_secs(60);
 const PING_TIMEOUT: Duration = Duration::from_secs(5);
@@ -71,7 +71,9 @@ impl Connect {
         request: &impl Serialize,
     ) -> Result<T, CallError> {
         let call = async {
+            trace::record_json("local", method, request);
             let reply = accepted(self.post(method).json(request).send().await?).await?.bytes().await?;
+            trace::record("local", "reply", &reply);
             json::parse(reply).map_err(broken)
         };
         awake::timeout(max_wait, call).await.unwrap_or_else(|| Err(CallError::Broken("it did not answer".to_owned())))
@@ -79,6 +81,7 @@ impl Connect {
 
     /// The messages of a streaming reply. It ends only after a clean end frame; any other end is an error.
     pub fn stream(&self, method: &str, request: impl Serialize) -> BoxStream<'static, Result<BytesMut, CallError>> {
+        trace::record_json("local", method, &request);
         let post = self.post(method).header("content-type", "application/connect+json");
         let request = frame(&request).map(|body| post.body(body));
         let opening = async move {
@@ -99,7 +102,9 @@ async fn accepted(response: reqwest::Response) -> Result<reqwest::Response, Call
         return Ok(response);
     }
     let unexplained = |_| Refusal { code: "unknown".to_owned(), message: format!("HTTP {status}") };
-    Err(CallError::Refused(json::parse(response.bytes().await?).unwrap_or_else(unexplained)))
+    let body = response.bytes().await?;
+    trace::record("local", "refusal", &body);
+    Err(CallError::Refused(json::parse(body).unwrap_or_else(unexplained)))
 }
 
 fn frame(message: &impl Serialize) -> Result<Vec<u8>, CallError> {
@@ -122,7 +127,9 @@ fn messages(body: impl tokio::io::AsyncRead + Unpin) -> impl Stream<Item = Resul
     stream::try_unfold(FramedRead::new(body, codec.new_codec()), async |mut frames| {
         let cut = || CallError::Broken("the stream was cut".to_owned());
         let mut frame = frames.try_next().await.map_err(broken)?.ok_or_else(cut)?;
-        if frame.split_to(HEADER_BYTES).get_u8() & END_OF_STREAM == 0 {
+        let is_end = frame.split_to(HEADER_BYTES).get_u8() & END_OF_STREAM != 0;
+        trace::record("local", if is_end { "end of stream" } else { "frame" }, &frame);
+        if !is_end {
             return Ok(Some((frame, frames)));
         }
         json::parse::<End>(&frame).map_err(broken)?.error.map_or(Ok(None), |error| Err(CallError::Refused(error)))

@@ -1,11 +1,7 @@
 //! Tool calls through the real bridge: a whole loop is one run at Cursor.
 
 use crate::prelude::*;
-use crate::support::chat::{Chat, calling, calls};
-
-fn names(reply: &Reply) -> String {
-    calls(reply).iter().map(|call| call["name"].as_str().unwrap()).collect()
-}
+use crate::support::chat::{Chat, calling, calls, names};
 
 #[tokio::test]
 async fn every_kind_of_tool_and_output_makes_the_round_trip() {
@@ -92,11 +88,11 @@ async fn calls_come_one_at_a_time_or_not_at_all_if_the_client_says_so() {
 }
 
 #[tokio::test]
-async fn an_interrupt_cancels_the_held_run_before_its_call_is_answered() {
+async fn a_message_in_place_of_the_output_cancels_the_held_run_before_its_call_is_answered() {
     let (sandbox, gateway) = on_local().await;
     sandbox.agent_does(json!([calling("a"), {"hang": true}]));
     let mut chat = Chat::new("go");
-    let held = chat.send(&gateway).await;
+    chat.send(&gateway).await;
     let rebuilt = chat.say(&gateway, "Stop that").await;
     assert_eq!(gateway.run(rebuilt.id()).await["continuation"], "rebuilt_interrupted_tools");
 
@@ -138,8 +134,7 @@ async fn a_run_that_stops_waiting_for_a_call_is_cancelled_and_the_output_still_c
 
 #[tokio::test]
 async fn held_runs_take_no_slot_and_are_bounded() {
-    let sandbox =
-        Sandbox::new().await.with_scripted_bridge().with("RESPONSES_COMPAT", "tools").with("CURSOR_RELAY_MAX_RUNS", 1);
+    let sandbox = Sandbox::new().await.with_scripted_bridge().with("CURSOR_RELAY_MAX_RUNS", 1);
     let (sandbox, gateway) = serving(sandbox).await;
     for number in 0..65 {
         sandbox.agent_does(json!([calling("a")]));

@@ -1,24 +1,70 @@
-//! The real Codex CLI, OpenAI's SDK and Cursor's SDK, at pinned versions.
+//! The real SDKs and pi, at pinned versions and on their default settings.
+
+use tokio::process::Command;
 
 use crate::prelude::*;
 
-/// Codex's last message, after checking that it ran without a warning.
-pub async fn codex(sandbox: &Sandbox, args: &[&str]) -> String {
-    let ran = run(&mut sandbox.codex(args)).await;
-    let complaints: Vec<_> = ran.stderr.lines().filter(|line| !line.starts_with("Reading additional input")).collect();
-    assert_eq!(complaints, [""; 0], "{}", ran.stdout);
-    let events: Vec<Value> = ran.success().lines().map(|line| line.parse().unwrap()).collect();
-    assert!(events.iter().all(|event| event["type"] != "error" && event["item"]["type"] != "error"), "{events:#?}");
-    events.iter().rfind(|event| event["item"]["type"] == "agent_message").unwrap()["item"]["text"]
-        .as_str()
-        .unwrap()
-        .into()
+/// Returns runs that fail before, during and after their output, in words that some clients take as a reason to retry.
+pub fn failing_runs() -> [Value; 3] {
+    let (half, fail) = (json!({"say": "Half"}), json!({"fail": "Broken: 503 server error, timed out"}));
+    let finished = json!({"update": {"type": "turn-ended", "usage": {"inputTokens": 9, "outputTokens": 1}}});
+    [json!([fail]), json!([half, fail]), json!([half, finished, {"sleep": 100}, fail])]
 }
 
-async fn with_profile(sandbox: Sandbox) -> (Sandbox, Gateway) {
-    let gateway = sandbox.serve().await;
-    sandbox.relay(&["install", "codex", "--port", &gateway.port().to_string()]).await.success();
+fn client(sandbox: &Sandbox, gateway: &Gateway, program: &str, scenario: &str) -> Command {
+    let mut command = if program.ends_with(".py") {
+        sandbox.python(program)
+    } else {
+        let mut node = sandbox.command("node");
+        node.arg(tool(&format!("tests/programs/{program}")));
+        node
+    };
+    command.args([&gateway.url, RELAY_KEY, scenario]);
+    command
+}
+
+/// The program's scenario `fail` makes this many requests.
+async fn each_failure_costs_one_run(program: &str, requests: usize) {
+    let (sandbox, gateway) = on_local().await;
+    for (number, steps) in failing_runs().into_iter().enumerate() {
+        (0..requests).for_each(|_| sandbox.agent_does(steps.clone()));
+        run(&mut client(&sandbox, &gateway, program, "fail")).await.success();
+        assert_eq!(sandbox.prompts_sent().len(), (number + 1) * requests);
+    }
+}
+
+/// Returns the number of upstream runs, for a program whose scenario `work` has two tool loops and asks for JSON.
+async fn runs_for_work(program: &str) -> usize {
+    let (sandbox, gateway) = on_local().await;
+    for _ in 0..2 {
+        sandbox.agent_told_does("Oslo?", json!([{"think": "Hmm"}, weather_call(), {"sayOutputs": true}]));
+        sandbox.agent_told_does("number", json!([{"say": "{\"n\": 4}"}]));
+    }
+    run(&mut client(&sandbox, &gateway, program, "work")).await.success();
+    let runs = gateway.runs().await;
+    assert!(runs.iter().all(|run| !run["continuation"].as_str().unwrap().starts_with("rebuilt")), "{runs:#?}");
+    sandbox.prompts_sent().len()
+}
+
+fn weather_call() -> Value {
+    json!({"calls": [{"name": "weather", "args": {"city": "Oslo"}}]})
+}
+
+async fn with_pi() -> (Sandbox, Gateway) {
+    let (sandbox, gateway) = on_local().await;
+    let provider = json!({
+        "baseUrl": format!("{}/v1", gateway.url),
+        "api": "openai-completions",
+        "apiKey": RELAY_KEY,
+        "models": [{"id": "grok-4.6", "reasoning": true, "input": ["text", "image"], "contextWindow": 176_000}],
+    });
+    sandbox.write("home/.pi/agent/models.json", json!({"providers": {"cursor": provider}}).to_string());
     (sandbox, gateway)
+}
+
+async fn pi(sandbox: &Sandbox, args: &[&str]) -> crate::support::sandbox::Ran {
+    let mut command = sandbox.host("pi", &[&["--model", "cursor/grok-4.6", "--print"], args].concat());
+    run(command.env("PI_OFFLINE", "1").env("PI_TELEMETRY", "0").current_dir(sandbox.path("project"))).await
 }
 
 #[tokio::test]
@@ -66,73 +112,87 @@ async fn the_strict_openai_sdk_and_open_responses_accept_tool_calls() {
 }
 
 #[tokio::test]
-async fn codex_answers_from_another_folder_with_the_keys_only_in_the_clones_env_file() {
-    let sandbox = Sandbox::new().await.without("CURSOR_API_KEY").without("CURSOR_RELAY_API_KEY");
-    sandbox.write("cwd/.env", format!("CURSOR_API_KEY={CURSOR_KEY}\nCURSOR_RELAY_API_KEY={RELAY_KEY}\n"));
-    let (sandbox, _gateway) = with_profile(sandbox).await;
-    assert_eq!(codex(&sandbox, &["-p", "cursor", "Say hi"]).await, "Hi there");
-    assert_contains(sandbox.cloud.last_prompt(), "You have no tools here");
-
-    sandbox.cloud.play(Play { error: Some("The model is unwell"), ..Play::saying(&["Half"]).ending("ERROR") });
-    assert_contains(run(&mut sandbox.codex(&["-p", "cursor", "Again"])).await.failure(), "The model is unwell");
-    assert_eq!(sandbox.cloud.agents_made(), 2);
+async fn the_strict_openai_sdk_accepts_chat_completions() {
+    assert_eq!(runs_for_work("chat_client.py").await, 3);
 }
 
 #[tokio::test]
-async fn codex_outwaits_a_silence_longer_than_its_idle_limit() {
-    let (sandbox, _gateway) = with_profile(Sandbox::new().await).await;
-    let profile =
-        sandbox.read("home/.codex/cursor.config.toml").replace("wire_api", "stream_idle_timeout_ms = 4000\nwire_api");
-    sandbox.write("home/.codex/cursor.config.toml", profile);
-    sandbox.cloud.play(Play::saying(&["Wait"]).then(Step::Pause(Duration::from_secs(6))).then(Step::Say("ed".into())));
-    assert_eq!(codex(&sandbox, &["-p", "cursor", "Say hi"]).await, "Waited");
+async fn the_strict_anthropic_sdk_accepts_messages() {
+    assert_eq!(runs_for_work("anthropic_client.py").await, 3);
 }
 
 #[tokio::test]
-async fn codex_reads_edits_and_calls_an_mcp_tool_in_one_upstream_run() {
-    for model in ["grok-4.6", "gpt-5.6-sol"] {
-        let (sandbox, gateway) = with_profile(Sandbox::new().await.with_scripted_bridge()).await;
-        let server = format!(
-            "\n[mcp_servers.clock]\ncommand = \"node\"\nargs = [{:?}]\nrequired = true\n",
-            tool("tests/programs/clock_mcp_server.js")
-        );
-        sandbox.write("home/.codex/config.toml", sandbox.read("home/.codex/config.toml") + &server);
-        sandbox.write("project/note.txt", "old words\n");
-        let patch = "*** Begin Patch\n*** Update File: note.txt\n@@\n-old words\n+new words\n*** End Patch\n";
-        sandbox.agent_does(json!([
-            {"think": "First look."}, {"say": "Reading."},
-            {"calls": [{"name": "exec_command", "args": {"cmd": "cat note.txt", "yield_time_ms": 10000.0}}]},
-            {"calls": [{"name": "apply_patch", "args": {"input": patch}}, {"name": "time"}]},
-            {"sayOutputs": true},
-        ]));
+async fn the_ai_sdk_finishes_a_tool_loop_continues_and_gets_typed_output() {
+    assert_eq!(runs_for_work("ai_sdk_client.js").await, 6);
+}
 
-        assert_contains(codex(&sandbox, &["-p", "cursor", "-m", model, "Update the note"]).await, "high noon");
-        assert_contains(&sandbox.sdk_saw("result")[0], "old words");
-        assert_eq!(sandbox.read("project/note.txt"), "new words\n");
-        assert_eq!(sandbox.prompts_sent().len(), 1);
+#[tokio::test]
+async fn pydantic_ai_finishes_a_tool_loop_with_typed_output_in_one_run() {
+    let (sandbox, gateway) = on_local().await;
+    for _ in 0..3 {
+        sandbox.agent_does(json!([weather_call(), {"calls": [{"name": "final_result", "args": {"n": 18}}]}]));
+    }
+    run(&mut client(&sandbox, &gateway, "pydantic_ai_client.py", "work")).await.success();
+    assert_eq!(sandbox.prompts_sent().len(), 3);
+    assert_contains(&sandbox.sdk_saw("result")[0], "18C in Oslo");
+}
 
-        assert_eq!(codex(&sandbox, &["-p", "cursor", "-m", model, "resume", "--last", "Thanks"]).await, "OK");
-        let resumed = sandbox.prompts_sent().pop().unwrap();
-        assert!(resumed.contains("Thanks") && resumed.len() < 400, "{resumed}");
-        let runs = gateway.runs().await;
-        assert_eq!(
-            runs.iter().map(|run| run["continuation"].as_str().unwrap()).collect::<Vec<_>>(),
-            ["continued", "resumed", "resumed", "new"]
-        );
-        assert!(runs.iter().all(|run| run["conversation"] == runs[0]["conversation"]));
+#[tokio::test]
+async fn a_failure_costs_the_openai_sdk_one_run() {
+    each_failure_costs_one_run("chat_client.py", 2).await;
+}
+
+#[tokio::test]
+async fn a_failure_costs_the_anthropic_sdk_one_run() {
+    each_failure_costs_one_run("anthropic_client.py", 2).await;
+}
+
+#[tokio::test]
+async fn a_failure_costs_pydantic_ai_one_run() {
+    each_failure_costs_one_run("pydantic_ai_client.py", 3).await;
+}
+
+#[tokio::test]
+async fn a_failure_costs_the_ai_sdk_one_run() {
+    each_failure_costs_one_run("ai_sdk_client.js", 4).await;
+}
+
+#[tokio::test]
+async fn pi_reads_edits_and_runs_a_command_in_one_upstream_run_and_continues() {
+    let (sandbox, gateway) = with_pi().await;
+    sandbox.write("project/note.txt", "old words\n");
+    let edit = json!({"path": "note.txt", "edits": [{"oldText": "old", "newText": "new"}]});
+    sandbox.agent_does(json!([
+        {"think": "First look."}, {"say": "Reading."},
+        {"calls": [{"name": "read", "args": {"path": "note.txt"}}]},
+        {"calls": [{"name": "edit", "args": edit}]},
+        {"calls": [{"name": "bash", "args": {"command": "cat note.txt"}}]},
+        {"sayOutputs": true},
+    ]));
+    assert_contains(pi(&sandbox, &["Update the note"]).await.success(), "new words");
+    assert_contains(pi(&sandbox, &["-c", "Thanks"]).await.success(), "OK");
+
+    let runs = gateway.runs().await;
+    let continuations: Vec<_> = runs.iter().map(|run| run["continuation"].as_str().unwrap()).collect();
+    assert_eq!(continuations, ["continued", "resumed", "resumed", "resumed", "new"]);
+    assert_eq!((&runs[0]["client"], &runs[0]["project"]), (&json!("pi"), &json!(sandbox.path("project"))));
+}
+
+#[tokio::test]
+async fn a_failure_costs_pi_one_run() {
+    let (sandbox, _gateway) = with_pi().await;
+    for (number, steps) in failing_runs().into_iter().enumerate() {
+        sandbox.agent_does(steps);
+        assert_contains(pi(&sandbox, &["Go"]).await.failure(), "Broken");
+        assert_eq!(sandbox.prompts_sent().len(), number + 1);
     }
 }
 
 #[tokio::test]
-async fn codex_compacts_by_our_usage_and_carries_on() {
-    let (sandbox, _gateway) = with_profile(Sandbox::new().await.with_scripted_bridge()).await;
-    sandbox.agent_does(json!([{"say": "A long talk."}, {"usage": {"inputTokens": 175_000, "outputTokens": 10}}]));
-    sandbox.agent_does(json!([{"say": "The summary."}]));
-    codex(&sandbox, &["-p", "cursor", "Talk"]).await;
-    assert_contains(run(&mut sandbox.codex(&["-p", "cursor", "resume", "--last", "Go on"])).await.success(), "\"OK\"");
-
-    let prompts = sandbox.prompts_sent();
-    assert_eq!(prompts.len(), 3);
-    assert!(prompts[2].contains("The summary.") && !prompts[2].contains("A long talk."));
-    assert_ne!(sandbox.sdk_saw("send")[2]["agentId"], sandbox.sdk_saw("send")[0]["agentId"]);
+async fn pi_compacts_when_cursor_says_that_the_conversation_is_too_long() {
+    let (sandbox, _gateway) = with_pi().await;
+    pi(&sandbox, &["Talk"]).await.success();
+    sandbox.agent_does(json!([{"fail": "Your conversation is too long."}]));
+    pi(&sandbox, &["-c", "More"]).await;
+    assert_contains(&sandbox.prompts_sent()[2], "summar");
 }

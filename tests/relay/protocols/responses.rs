@@ -307,3 +307,35 @@ async fn an_empty_follow_up_costs_no_run_and_a_key_in_a_delta_is_hidden() {
     );
     assert_eq!(sandbox.cloud.count(Route::Create), 1);
 }
+
+#[tokio::test]
+async fn old_items_that_cursor_cannot_take_are_passed_on_as_far_as_they_are_readable() {
+    let (sandbox, gateway) = on_cloud().await;
+    let task =
+        json!([{"type": "input_text", "text": "Task:"}, {"type": "encrypted_content", "encrypted_content": "Count"}]);
+    let input = json!([
+        {"type": "compaction", "encrypted_content": "gAAAAAB"},
+        {"type": "function_call_output", "name": "notify", "output": "It has finished"},
+        {"type": "computer_call_output", "call_id": "c", "output": {"type": "computer_screenshot"}},
+        {"type": "agent_message", "author": "/root", "recipient": "/root/child", "content": task},
+    ]);
+    let reply = gateway.create(json!({"input": input})).await;
+    assert_eq!(
+        reply.header("x-relay-ignored"),
+        "input.compaction, input.function_call_output, input.computer_screenshot, input.computer_call_output"
+    );
+    let prompt = sandbox.cloud.last_prompt();
+    for words in ["`compaction` was here", "notify\nIt has finished", "\"/root\" follows.]\nTask:\nCount"] {
+        assert_contains(&prompt, words);
+    }
+}
+
+#[tokio::test]
+async fn a_schema_is_repeated_as_it_was_sent() {
+    let (sandbox, gateway) = on_cloud().await;
+    sandbox.cloud.play(Play::saying(&["{}"]));
+    let format =
+        json!({"type": "json_schema", "name": "n", "description": null, "schema": {"type": "object"}, "strict": true});
+    let reply = gateway.create(json!({"input": "x", "stream": true, "text": {"format": format}})).await;
+    assert_eq!(reply.response()["text"]["format"], format);
+}

@@ -84,7 +84,7 @@ type Shared = Arc<Mutex<Account>>;
 pub struct MockCloud {
     pub url: String,
     account: Shared,
-    _server: AbortOnDropHandle<io::Result<()>>,
+    server: AbortOnDropHandle<io::Result<()>>,
 }
 
 impl MockCloud {
@@ -105,11 +105,17 @@ impl MockCloud {
         let url = format!("http://{}", listener.local_addr().unwrap());
         let router = Router::new().fallback(handle).layer(DefaultBodyLimit::disable()).with_state(account.clone());
         let server = axum::serve(listener.tap_io(|socket| drop(socket.set_nodelay(true))), router);
-        Self { url, account, _server: AbortOnDropHandle::new(tokio::spawn(server.into_future())) }
+        Self { url, account, server: AbortOnDropHandle::new(tokio::spawn(server.into_future())) }
     }
 
     pub fn account(&self) -> MutexGuard<'_, Account> {
         self.account.lock().unwrap()
+    }
+
+    /// New connections are refused from now on.
+    pub async fn go_offline(&self) {
+        self.server.abort();
+        super::eventually("the mock's end", async || self.server.is_finished()).await;
     }
 
     /// For the next agent.
