@@ -8,7 +8,7 @@ const GROUPS: [(&str, &[&str]); 5] = [
     ("Run a client on Cursor's models", &["codex", "claude"]),
     ("Hand work to Cursor", &["run", "review", "job", "undo", "agents", "mcp"]),
     ("The gateway", &["start", "stop", "status", "open", "serve", "key"]),
-    ("Your account", &["login", "models"]),
+    ("Your account", &["login", "models", "usage"]),
     ("Set-up", &["install", "uninstall", "doctor", "completions"]),
 ];
 

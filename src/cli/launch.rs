@@ -123,7 +123,10 @@ async fn update_codex(profile: &Profile<'_>, gateway: &RunningGateway, args: &[O
     };
     codex.install_profile(profile, catalogue)?.iter().try_for_each(FileChange::apply)?;
     let flags = codex.flags_against_project(&project, profile.offer)?;
-    codex.into_config_change().apply()?;
+    // Some people keep this file read-only, and the profile works without it.
+    if let Err(error) = codex.into_config_change().apply() {
+        note(format_args!("To resume later, use `cursor-relay codex resume`: {error:#}"));
+    }
     Ok(flags)
 }
 

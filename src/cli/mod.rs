@@ -13,6 +13,7 @@ mod login;
 mod models;
 mod serve;
 mod table;
+mod usage;
 
 use std::ffi::OsString;
 use std::io::Write;
@@ -96,6 +97,8 @@ enum Command {
     Login,
     /// List your account's models
     Models(Format),
+    /// Show the runs, tokens and cost that the history has counted
+    Usage(usage::Options),
     /// Set Codex or Claude Code up, to delegate to Cursor and to run on it
     Install(install::Install),
     /// Remove what `install` wrote
@@ -189,6 +192,7 @@ fn run(command: Command, flags: Flags) -> Result<ExitCode> {
         Command::Key { start } => block_on(background::key(&settings()?, start))?,
         Command::Login => block_on(login::login(&settings()?))?,
         Command::Models(format) => block_on(models::models(&settings()?, format.json))?,
+        Command::Usage(options) => block_on(usage::usage(settings()?, &options))?,
         Command::Install(options) => block_on(install::install(&settings()?, &options))?,
         Command::Uninstall(target) => install::uninstall(&target)?,
         Command::Doctor(options) => return block_on(doctor::doctor(settings(), &options)),

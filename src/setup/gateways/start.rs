@@ -73,11 +73,11 @@ fn mismatch(record: &Record, settings: &Settings, fit: Fit) -> Option<Mismatch> 
         Some(Mismatch::Unusable("is not on the backend `fake`".to_owned()))
     } else if differences.contains(&Setting::RelayKey) {
         Some(Mismatch::Unusable("has another relay key".to_owned()))
+    } else if settings.lacks_cursor_key() && (record.has(Setting::CursorKey) || !record.reaches_cursor) {
+        // This one answers, and a new one would not.
+        None
     } else if wants_cursor && !record.reaches_cursor {
         outdated("is on the backend `fake`")
-    } else if settings.lacks_cursor_key() && record.has(Setting::CursorKey) {
-        // A new one would be of no use at all.
-        None
     } else if wants_cursor && settings.cursor_key.is_some() && !record.has(Setting::CursorKey) {
         outdated("has no Cursor key")
     } else if record.is_older_than_this_program() {

@@ -100,6 +100,17 @@ async fn an_older_gateway_is_replaced_only_once_its_run_has_ended() {
 }
 
 #[tokio::test]
+async fn a_gateway_that_holds_a_run_for_a_tool_is_kept() {
+    let sandbox = on_any_port().await.with_scripted_bridge();
+    sandbox.relay(&["start"]).await.success();
+    sandbox.agent_does(json!([{"calls": [{"name": "wait"}]}]));
+    let request = json!({"input": "Go", "tools": [{"type": "function", "name": "wait"}]});
+    assert_eq!(send(sandbox.post_to_gateway(&request).await).await.output()[0]["type"], "function_call");
+    assert_contains(sandbox.relay(&["start", "--compat", "strict"]).await.success(), "has a run going");
+    assert_eq!(sandbox.sdk_saw("cancel").len(), 0);
+}
+
+#[tokio::test]
 async fn a_gateway_in_a_terminal_is_never_replaced() {
     let sandbox = on_any_port().await;
     let gateway = sandbox.serve().await;

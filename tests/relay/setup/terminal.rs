@@ -53,6 +53,16 @@ impl Terminal<'_> {
         self.child.stdin.as_mut().unwrap().write_all(keys.as_bytes()).await.unwrap();
     }
 
+    /// A dialog ignores keys for a moment after it opens.
+    pub async fn press_until(&mut self, keys: &str, mut has_happened: impl AsyncFnMut() -> bool) {
+        eventually("the effect of a key", async || {
+            self.press(keys).await;
+            tokio::time::sleep(Duration::from_millis(300)).await;
+            has_happened().await
+        })
+        .await;
+    }
+
     /// A prompt shows a moment before the echo is switched off, which no person is fast enough to notice.
     pub async fn type_once_hidden(&mut self, keys: &str) {
         let terminal = format!("/proc/{}/fd/0", Process::of(&self.child).descendants()[0].0);
