@@ -19,6 +19,15 @@ CREATE INDEX runs_by_short_id ON runs (substr(id, -8));
 ALTER TABLE upstream_runs ADD COLUMN client TEXT NOT NULL DEFAULT '';
 ALTER TABLE upstream_runs ADD COLUMN project TEXT NOT NULL DEFAULT '';
 
+-- A local agent's usage comes as one total, which is set against all its bills. So a bill now outlives its run.
+CREATE INDEX upstream_runs_by_agent ON upstream_runs (agent_id);
+
+DROP TRIGGER drop_run_leftovers;
+CREATE TRIGGER drop_run_leftovers BEFORE DELETE ON runs
+BEGIN
+    DELETE FROM run_search WHERE rowid = old.seq;
+END;
+
 -- Upstream runs that were deleted earlier have left only the two other counts.
 ALTER TABLE totals ADD COLUMN billed_runs INTEGER NOT NULL DEFAULT 0;
 UPDATE totals SET billed_runs = max(estimated_runs, costed_runs, input_tokens > 0);

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::Duration;
 
 use serde::Serialize;
 use tokio::sync::watch;
@@ -18,7 +19,7 @@ use crate::types::failure::{Code, Result};
 use crate::types::item::Output;
 use crate::types::question::{About, Question};
 use crate::util::redact::Redactor;
-use crate::util::{files, text};
+use crate::util::{clock, files, text};
 use crate::workspace::bounds::Bounds;
 use crate::workspace::findings::Findings;
 use crate::workspace::tracker::Tracker;
@@ -28,6 +29,7 @@ const EXCERPT_BYTES: usize = 512;
 const RECENT_BYTES: usize = 2 * EXCERPT_BYTES;
 const MAX_PENDING: usize = 8;
 const MAX_COMMAND_BYTES: usize = 64 * 1024;
+const MAX_USAGE_WAIT: Duration = Duration::from_secs(5);
 
 #[derive(Clone, Default)]
 pub struct LiveState {
@@ -127,6 +129,11 @@ impl Watcher {
                 live.has_produced = true;
                 self.take_activity(live, *activity).ok();
             }
+        }
+        // The result waits for Cursor's figures for a twentieth of the run's time, and not while a command could go on.
+        let allowance = (clock::since(live.run.created_at) / 20).min(MAX_USAGE_WAIT);
+        if has_stopped {
+            live.settle_local_usage(&upstream, if self.has_processes() { Duration::ZERO } else { allowance }).await;
         }
         has_stopped
     }

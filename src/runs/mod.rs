@@ -4,6 +4,7 @@ mod budget;
 mod cloud_cleanup;
 mod driver;
 mod live;
+mod local_usage;
 mod meter;
 mod owner;
 mod refusals;
@@ -21,11 +22,12 @@ use tokio::time::{Instant, sleep, timeout};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
+pub use budget::Budget;
 pub use driver::{AgentUse, Work, drive};
 pub use live::{LiveRun, NewRun, Stop, keep_ends};
 pub use owner::Owner;
 pub use slots::{Slot, Ticket};
-pub use upkeep::{SWEEP_EVERY, interrupted, report};
+pub use upkeep::{SWEEP_EVERY, interrupted, report, retention_cutoff};
 pub use upstream::UpstreamRun;
 
 use crate::config::Settings;

@@ -71,7 +71,7 @@ impl Runs {
                 tracing::info!("removed {pruned} runs older than {days} days");
             }
         }
-        Ok(())
+        self.store.prune_bills().await
     }
 
     async fn obey_cancels(&self) -> Result<()> {

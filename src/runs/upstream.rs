@@ -1,6 +1,6 @@
 //! A run at Cursor, which is what Cursor bills: starting it on any backend, and stopping it.
 
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use serde::Serialize;
@@ -12,7 +12,7 @@ use super::live::LiveRun;
 use super::meter::Meter;
 use super::slots::Slot;
 use crate::cursor::cloud::JobRun;
-use crate::cursor::local::ToolOutput;
+use crate::cursor::local::{self, ToolOutput};
 use crate::cursor::{Agent, Prompt, fake};
 use crate::store::{self, Level};
 use crate::types::event::{Event, Usage};
@@ -28,6 +28,7 @@ pub struct UpstreamRun {
     pub(super) events: mpsc::Receiver<Event>,
     /// This is handled before anything in `events`.
     pub(super) put_back: Option<Event>,
+    pub(super) local_agent: Option<Weak<local::Agent>>,
     pub(super) meter: Meter,
     pub(super) prompt_tokens: i64,
     /// All of its bill counts on the day of this moment.
@@ -77,9 +78,15 @@ impl<D: Serialize> LiveRun<D> {
             }
             Agent::Local(agent) => {
                 self.save().await?;
-                Ok(self.spawn(id, prompt_bytes, async move |channels| {
-                    agent.run(prompt, channels.events, channels.outputs).await
-                }))
+                let local_agent = Some(Arc::downgrade(&agent));
+                let (runs, is_delegated) = (Arc::clone(&self.runs), self.run.kind.is_delegated());
+                let upstream = self.spawn(id.clone(), prompt_bytes, async move |channels| {
+                    agent.run(prompt, channels.events, channels.outputs).await;
+                    if !is_delegated {
+                        runs.follow_local_usage(agent, id);
+                    }
+                });
+                Ok(UpstreamRun { local_agent, ..upstream })
             }
             Agent::Fake { .. } => {
                 self.save().await?;
@@ -131,6 +138,7 @@ impl<D: Serialize> LiveRun<D> {
         while let Ok(event) = upstream.events.try_recv() {
             if let Event::Usage(billed) = &event {
                 self.transaction.bill(&upstream.id, billed);
+                upstream.billed = Some(*billed);
             }
             events.push(event);
         }
@@ -147,6 +155,7 @@ impl<D: Serialize> LiveRun<D> {
             id,
             events,
             put_back: None,
+            local_agent: None,
             meter: Meter::default(),
             prompt_tokens: Usage::tokens_in(prompt_bytes),
             began_at: clock::now(),

@@ -1,5 +1,7 @@
 //! Our agents at Cursor, and the upstream runs that are billed.
 
+use sqlx::types::Json;
+
 use super::{Run, Store, Transaction};
 use crate::types::backend::Backend;
 use crate::types::event::Usage;
@@ -13,6 +15,20 @@ pub struct Agent {
     pub owner: String,
     pub created_at: Millis,
     pub upstream_run_id: String,
+}
+
+#[derive(Debug, sqlx::FromRow)]
+pub struct Bill {
+    pub upstream_run_id: String,
+    #[sqlx(json(nullable))]
+    pub usage: Option<Usage>,
+}
+
+impl Bill {
+    /// Whether its tokens are Cursor's own figures.
+    pub fn is_reported(&self) -> bool {
+        self.usage.is_some_and(|usage| !usage.estimated)
+    }
 }
 
 impl Transaction {
@@ -54,6 +70,35 @@ impl Transaction {
 }
 
 impl Store {
+    /// Returns the oldest first.
+    pub async fn bills_of_agent(&self, agent_id: &str) -> Result<Vec<Bill>> {
+        let sql = "
+            SELECT id AS upstream_run_id, iif(estimated IS NULL, NULL, json_object(
+                'input_tokens', input_tokens, 'cached_tokens', cached_tokens, 'cache_write_tokens', cache_write_tokens,
+                'output_tokens', output_tokens, 'reasoning_tokens', reasoning_tokens, 'cost_cents', cost_cents,
+                'charged_cents', charged_cents, 'estimated', json(iif(estimated, 'true', 'false')))) AS usage
+            FROM upstream_runs WHERE agent_id = ? ORDER BY id";
+        Ok(sqlx::query_as(sql).bind(agent_id).fetch_all(&self.readers).await?)
+    }
+
+    /// Removes the bills of deleted runs once their agent is gone. Until then its total has to be set against them.
+    pub async fn prune_bills(&self) -> Result<()> {
+        let spent = "
+            SELECT json_group_array(id) FROM (
+                SELECT id FROM upstream_runs bill WHERE run_seq IS NULL AND agent_id NOT IN (SELECT id FROM agents)
+                AND NOT EXISTS (SELECT 1 FROM upstream_runs WHERE agent_id = bill.agent_id AND created_at > ?)
+                LIMIT 500)";
+        loop {
+            let query = sqlx::query_scalar(spent).bind(clock::now() - clock::DAY);
+            let ids: Json<Vec<String>> = query.fetch_one(&self.readers).await?;
+            if ids.is_empty() {
+                return Ok(());
+            }
+            let remove = "DELETE FROM upstream_runs WHERE id IN (SELECT value FROM json_each(?));";
+            self.write(|transaction| transaction.sql(remove).bind(ids)).await?;
+        }
+    }
+
     pub async fn cloud_agent_owners(&self) -> Result<Vec<String>> {
         Ok(sqlx::query_scalar("SELECT DISTINCT owner FROM agents WHERE backend = 'cloud'")
             .fetch_all(&self.readers)

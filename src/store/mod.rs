@@ -27,7 +27,7 @@ use sqlx::sqlite::{SqliteConnectOptions, SqliteJournalMode, SqlitePoolOptions, S
 use sqlx::{ConnectOptions, SqliteConnection, SqlitePool};
 use tokio::sync::Mutex;
 
-pub use agents::Agent;
+pub use agents::{Agent, Bill};
 pub use conversations::{Conversation, ConversationFilter};
 pub use details::{
     CloudDetails, Continuation, Details, JobDetails, Kind, PatchState, PendingRequest, Progress, ResponseDetails,
@@ -36,8 +36,10 @@ pub use details::{
 pub use documents::Part;
 pub use events::{EventFilter, Level, RunEvent};
 pub use jobs::WorkerAgent;
-pub use listing::RunFilter;
+pub use listing::{RunFilter, SHORT_ID_BYTES};
 pub use preferences::Preferences;
+pub use previews::Preview;
+pub use refusals::Refusal;
 pub use runs::{RecordedRun, Run, Status, UnfinishedRun};
 pub use totals::{Totals, UsageReport};
 pub use transaction::Transaction;
