@@ -7,7 +7,7 @@ use serde_json::Value;
 use crate::config::{Home, Setting, Settings};
 use crate::supervisor;
 use crate::types::failure::{Code, Result};
-use crate::util::files;
+use crate::util::{files, json};
 use crate::workspace::copy;
 
 /// A host delegates, and so may its delegate; that one's may not.
@@ -66,7 +66,7 @@ fn may_have_hooks(file: &Path) -> bool {
     let Ok(metadata) = file.metadata() else { return false };
     let is_readable = metadata.is_file() && metadata.len() <= MAX_HOOK_FILE_BYTES;
     let Some(Ok(Some(text))) = is_readable.then(|| files::read_text(file)) else { return true };
-    match serde_json::from_str::<Value>(&text).as_ref().map(|settings| &settings["hooks"]) {
+    match json::parse::<Value>(&text).as_ref().map(|settings| &settings["hooks"]) {
         Ok(Value::Null) => false,
         Ok(Value::Object(events)) => {
             events.values().any(|hooks| hooks.as_array().is_none_or(|hooks| !hooks.is_empty()))

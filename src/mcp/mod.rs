@@ -1,5 +1,6 @@
 //! The MCP server: tools over standard input and output, for handing work to Cursor.
 
+pub mod input;
 pub mod job_replies;
 mod jobs;
 mod reply;

@@ -19,7 +19,7 @@ use tokio::time::{Instant, interval};
 use super::reply::Reply;
 use crate::relay::Relay;
 use crate::types::failure::{Code, Result};
-use crate::util::text;
+use crate::util::{json, text};
 
 const PROGRESS_EVERY: Duration = Duration::from_secs(2);
 
@@ -123,7 +123,7 @@ fn decode_strings(fields: &mut JsonObject, schema: &JsonObject) {
 
 fn decode_string(value: &mut Value, schema: &Value) {
     if let (Some(text), Some(wanted)) = (value.as_str(), schema["type"].as_str()) {
-        let decoded = match (wanted, serde_json::from_str(text)) {
+        let decoded = match (wanted, json::parse(text)) {
             ("boolean", _) => text.trim().to_lowercase().parse().ok().map(Value::Bool),
             ("number" | "integer", Ok(number @ Value::Number(_))) => Some(number),
             ("object", Ok(object @ Value::Object(_))) => Some(object),

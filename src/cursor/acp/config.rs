@@ -11,7 +11,7 @@ use tempfile::TempDir;
 
 use super::SpawnOptions;
 use crate::config::Home;
-use crate::util::{files, private};
+use crate::util::{files, json, private};
 
 const CONFIG_FILE: &str = "cli-config.json";
 const SESSIONS: &str = "acp-sessions";
@@ -45,7 +45,7 @@ fn restricted(users_file: &Path, our_home: &Path, may_write: bool) -> Result<Val
     let text = files::read_text(users_file)?
         .filter(|text| !text.trim().is_empty())
         .unwrap_or_else(|| r#"{"version": 1}"#.to_owned());
-    let mut config = Value::Object(serde_json::from_str(&text).ok().with_context(unreadable)?);
+    let mut config = Value::Object(json::parse(&text).ok().with_context(unreadable)?);
     let rules = |name: &str| config["permissions"][name].as_array().cloned().unwrap_or_default();
     let (mut allow, mut deny) = (rules("allow"), rules("deny"));
 
