@@ -7,16 +7,24 @@ use crate::measure::{median_time, side_by_side};
 use crate::support::process::Process;
 use crate::support::sandbox::Sandbox;
 
-const PATHS: [&str; 27] = [
+const PATHS: &[&str] = &[
     "/",
+    "/?days=30",
     "/?days=90",
+    "/conversations",
+    "/conversations?project=/srv/7&client=client-1",
+    "/conversations?project=unknown&client=client-1",
+    "/conversations/thread-7",
+    "/refusals",
     "/runs",
     "/runs?status=failed&kind=worker&model=model-3",
     "/runs?status=completed&kind=session",
     "/runs?since=30d&after=95000",
     "/runs?conversation=thread-7",
     "/runs/resp_00000000000000000000000000000007",
+    "/runs?q=0000002a",
     "/logs",
+    "/logs?run=0000002a",
     "/logs?level=warn",
     "/logs?run=resp_00000000000000000000000000000007&level=error",
     "/models",
@@ -28,6 +36,8 @@ const PATHS: [&str; 27] = [
     "/api/status",
     "/api/usage",
     "/api/usage?days=366",
+    "/api/conversations",
+    "/api/settings/question?retention_days=30",
     "/api/runs",
     "/api/runs?limit=1000",
     "/runs?q=resp_0000",
@@ -48,7 +58,7 @@ async fn with_runs(count: i64) -> Vec<(String, f64)> {
     let (start_up, gateway) = crate::measure::timed(sandbox.serve()).await;
 
     let mut results = vec![("start-up".to_owned(), start_up)];
-    for path in PATHS {
+    for &path in PATHS {
         results.push((
             format!("`{path}`"),
             median_time(7, async |_| assert_eq!(gateway.get(path).await.status, 200, "{path}")).await,

@@ -93,6 +93,11 @@ impl ConversationQuery {
         })
     }
 
+    pub fn to_query_string(&self) -> String {
+        let Self { client, project, after, limit } = self;
+        encode([("client", client.as_str()), ("project", project), ("after", after), ("limit", limit)])
+    }
+
     pub fn limit(&self) -> Result<u16> {
         page_size(&self.limit)
     }

@@ -1,4 +1,7 @@
 //! Who may ask: a program with the relay key, or our own pages in a browser that has signed in.
+//!
+//! A browser sends its cookies to every port of a host, so any local server that the user visits sees ours. The cookie
+//! therefore counts only beside a secret, which our scripts keep in the storage of our origin alone.
 
 use std::sync::Arc;
 
@@ -11,6 +14,12 @@ use crate::types::failure::{Code, Failure, Result};
 use crate::util::{clock, secrets};
 
 const SIGNED_IN_DAYS: i64 = 30;
+const SECRET_HEADER: &str = "x-relay-sign-in";
+
+pub struct Admission {
+    pub set_cookie: String,
+    pub secret: String,
+}
 
 pub struct SignIn {
     relay: Arc<Relay>,
@@ -36,17 +45,16 @@ impl SignIn {
         token.take_if(|token| secrets::matches(token, guess)).is_some()
     }
 
-    /// Returns the `Set-Cookie` value. The cookie is not the relay key, as other local servers see it too.
-    pub async fn admit(&self) -> Result<String> {
-        let token = secrets::random_token();
-        self.relay.store.add_sign_in(&self.digest(&token), clock::now() + SIGNED_IN_DAYS * clock::DAY).await?;
-        Ok(self.set_cookie(&token, SIGNED_IN_DAYS))
+    pub async fn admit(&self) -> Result<Admission> {
+        let (token, secret) = (secrets::random_token(), secrets::random_token());
+        self.relay.store.add_sign_in(&self.digest(&token, &secret), clock::now() + SIGNED_IN_DAYS * clock::DAY).await?;
+        Ok(Admission { set_cookie: self.set_cookie(&token, SIGNED_IN_DAYS), secret })
     }
 
     /// Returns the `Set-Cookie` value.
     pub async fn dismiss(&self, headers: &HeaderMap) -> Result<String> {
-        if let Some(token) = cookie(headers, &self.cookie_name) {
-            self.relay.store.remove_sign_in(&self.digest(token)).await?;
+        if let Some(digest) = self.presented(headers) {
+            self.relay.store.remove_sign_in(&digest).await?;
         }
         Ok(self.set_cookie("", 0))
     }
@@ -55,20 +63,25 @@ impl SignIn {
         if secrets::is_bearer_of(headers, &self.relay.settings.relay_key) {
             return Ok(());
         }
-        if self.has_signed_in(headers).await? { require_same_origin(method, headers) } else { Err(wrong_key()) }
-    }
-
-    pub async fn has_signed_in(&self, headers: &HeaderMap) -> Result<bool> {
-        match cookie(headers, &self.cookie_name) {
-            Some(token) => self.relay.store.is_signed_in(&self.digest(token)).await,
-            None => Ok(false),
+        match self.presented(headers) {
+            Some(digest) if self.relay.store.is_signed_in(&digest).await? => require_same_origin(method, headers),
+            _ => Err(wrong_key()),
         }
     }
 
-    /// Depends on the relay key, so that changing the key signs every browser out.
-    fn digest(&self, token: &str) -> [u8; 32] {
+    /// Whether the cookie is valid cannot be told without its secret.
+    pub fn has_only_cookie(&self, headers: &HeaderMap) -> bool {
+        cookie(headers, &self.cookie_name).is_some() && !headers.contains_key(SECRET_HEADER)
+    }
+
+    fn presented(&self, headers: &HeaderMap) -> Option<[u8; 32]> {
+        Some(self.digest(cookie(headers, &self.cookie_name)?, headers.get(SECRET_HEADER)?.to_str().ok()?))
+    }
+
+    /// This depends on the relay key, so that changing the key signs every browser out.
+    fn digest(&self, token: &str, secret: &str) -> [u8; 32] {
         let key = blake3::hash(self.relay.settings.relay_key.expose_secret().as_bytes());
-        blake3::keyed_hash(key.as_bytes(), token.as_bytes()).into()
+        blake3::keyed_hash(key.as_bytes(), format!("{token};{secret}").as_bytes()).into()
     }
 
     fn set_cookie(&self, token: &str, days: i64) -> String {

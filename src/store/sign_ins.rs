@@ -1,4 +1,4 @@
-//! Signed-in browsers, known by a digest of their cookie.
+//! Signed-in browsers, known by a digest of their cookie and their secret.
 
 use super::Store;
 use crate::types::failure::Result;

@@ -1,17 +1,22 @@
-//! The geometry of the tokens-per-day chart, in percent so that it fits any width.
+//! The geometry of the chart of tokens, in percent so that it fits any width.
 
 use std::collections::BTreeMap;
 
+use jiff::Timestamp;
 use jiff::civil::Date;
+use jiff::tz::TimeZone;
 
 use super::format::Count;
 use crate::store::Totals;
+use crate::util::clock::Millis;
 
 pub struct Chart {
-    /// The value at the top.
+    /// Each bar stands for one of these.
+    pub unit: &'static str,
+    /// This is the value at the top.
     pub ceiling: i64,
     pub bars: Vec<Bar>,
-    /// The first, middle and last day.
+    /// These name the first, the middle and the last bar.
     pub labels: Vec<String>,
 }
 
@@ -19,7 +24,8 @@ pub struct Bar {
     pub left: f64,
     pub width: f64,
     pub tooltip: String,
-    pub estimated: bool,
+    pub label: String,
+    pub totals: Totals,
     pub segments: Vec<Segment>,
 }
 
@@ -30,10 +36,22 @@ pub struct Segment {
 }
 
 impl Chart {
-    pub fn new(days: &BTreeMap<Date, Totals>) -> Self {
-        let ceiling = round_up(days.values().map(Totals::tokens).max().unwrap_or(0));
-        let step = 100.0 / days.len() as f64;
-        let bar = |(index, (date, totals)): (usize, (&Date, &Totals))| {
+    pub fn of_days(days: &BTreeMap<Date, Totals>) -> Self {
+        let labelled = days.iter().map(|(date, totals)| (date.strftime("%-d %b").to_string(), totals.clone()));
+        Self::new("day", labelled.collect())
+    }
+
+    pub fn of_hours(hours: Vec<(Millis, Totals)>, zone: &TimeZone) -> Self {
+        let label = |start| zone.to_datetime(Timestamp::from_millisecond(start).unwrap_or_default()).strftime("%H:%M");
+        Self::new("hour", hours.into_iter().map(|(start, totals)| (label(start).to_string(), totals)).collect())
+    }
+
+    fn new(unit: &'static str, periods: Vec<(String, Totals)>) -> Self {
+        let ceiling = round_up(periods.iter().map(|(_, totals)| totals.tokens()).max().unwrap_or(0));
+        let step = 100.0 / periods.len() as f64;
+        let places = [0, periods.len() / 2, periods.len().saturating_sub(1)];
+        let labels = places.into_iter().filter_map(|place| Some(periods.get(place)?.0.clone())).collect();
+        let bar = |(index, (label, totals)): (usize, (String, Totals))| {
             let series = [
                 ("cached", totals.cached_tokens),
                 ("input", totals.input_tokens - totals.cached_tokens),
@@ -49,23 +67,14 @@ impl Chart {
             Bar {
                 left: step * (index as f64 + 0.15),
                 width: step * 0.7,
-                tooltip: format!(
-                    "{}: {figures}{}",
-                    label(date),
-                    if totals.estimated { " (partly estimated)" } else { "" }
-                ),
-                estimated: totals.estimated,
+                tooltip: format!("{label}: {figures}{}", if totals.estimated { " (partly estimated)" } else { "" }),
                 segments: segments.collect(),
+                label,
+                totals,
             }
         };
-        let places = [0, days.len() / 2, days.len().saturating_sub(1)];
-        let labels = places.into_iter().filter_map(|place| days.keys().nth(place)).map(label).collect();
-        Self { ceiling, bars: days.iter().enumerate().map(bar).collect(), labels }
+        Self { unit, ceiling, bars: periods.into_iter().enumerate().map(bar).collect(), labels }
     }
-}
-
-fn label(date: &Date) -> String {
-    date.strftime("%-d %b").to_string()
 }
 
 /// Rounds up to a figure whose half is round too.

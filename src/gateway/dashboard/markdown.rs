@@ -31,8 +31,8 @@ pub fn to_html(markdown: &str) -> String {
         });
     let mut html = String::new();
     pulldown_cmark::html::push_html(&mut html, events);
-    // A block that scrolls has to be reachable by keyboard. Text cannot hold `<`, so this is our own tag.
-    html.replace("<pre>", r#"<pre tabindex="0">"#)
+    // A block that scrolls has to be reachable by keyboard. Text cannot hold `<`, so these are our own tags.
+    html.replace("<pre>", r#"<pre tabindex="0">"#).replace("<table>", r#"<table tabindex="0">"#)
 }
 
 #[cfg(test)]

@@ -2,7 +2,12 @@
 
 mod agents;
 mod assets;
+mod banner;
+mod changes;
 mod chart;
+mod conversation;
+mod conversations;
+mod curl;
 mod format;
 mod logs;
 mod markdown;
@@ -10,15 +15,18 @@ mod models;
 mod overview;
 mod page;
 mod playground;
+mod refusals;
 mod run;
 mod runs;
 mod settings;
 mod setup;
 mod sign_in;
+mod timeline;
+mod transcript;
 
 use axum::Router;
 use axum::http::{HeaderValue, header};
-use axum::middleware::{from_fn_with_state, map_response};
+use axum::middleware::{from_fn_with_state, map_request, map_response};
 use axum::response::Response;
 use axum::routing::{get, post};
 
@@ -35,6 +43,11 @@ pub fn routes(gateway: Gateway) -> Router<Gateway> {
         .route("/models", get(models::show))
         .route("/models/refresh", post(models::refresh))
         .route("/models/default", post(models::save_default))
+        .route("/banner", get(page::show_banner))
+        .route("/conversations", get(conversations::show))
+        .route("/conversations/{id}", get(conversation::show))
+        .route("/refusals", get(refusals::show))
+        .route("/refusals/clear", post(refusals::clear))
         .route("/runs", get(runs::show))
         .route("/runs/{id}", get(run::show))
         .route("/runs/{id}/cancel", post(run::cancel))
@@ -46,7 +59,8 @@ pub fn routes(gateway: Gateway) -> Router<Gateway> {
         .route("/playground", get(playground::show))
         .route("/logs", get(logs::show))
         .merge(setup::routes())
-        .route("/settings", get(settings::show).post(settings::save))
+        .route("/settings", get(settings::show).post(settings::save_history))
+        .route("/settings/budget", post(settings::save_budget))
         .route("/sign-out", post(sign_in::sign_out))
         .fallback(async || Code::NotFound.because("There is no such page."))
         .layer(from_fn_with_state(gateway, page::frame))
@@ -55,11 +69,13 @@ pub fn routes(gateway: Gateway) -> Router<Gateway> {
         .layer(map_response(restrict))
 }
 
-/// What the Playground's script calls, under `/api`.
+/// Returns the routes under `/api` that the pages' scripts and commands call.
 pub fn api_routes() -> Router<Gateway> {
     Router::new()
-        .route("/playground/responses", protocols::playground())
+        .route("/playground/responses", protocols::playground().layer(map_request(playground::name_client)))
         .route("/playground/markdown", post(playground::render))
+        .route("/runs/{id}/request", get(curl::request_body))
+        .route("/settings/question", get(settings::question))
 }
 
 async fn restrict(mut response: Response) -> Response {

@@ -1,26 +1,33 @@
 //! Models: the account's catalogue, and the choice of the two defaults.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use askama::Template;
 use axum::Form;
 use axum::extract::{Query, State};
 use axum::response::{Html, Redirect};
 use serde::{Deserialize, Serialize};
+use tokio::time::timeout;
 
 use super::format::{Count, Params};
 use super::page::{Page, render};
 use crate::model::{Catalogue, Entry, Model, ModelRequest};
 use crate::relay::Relay;
-use crate::setup::checks::CodexSetup;
-use crate::setup::clients::codex::ProfileState;
 use crate::store::Preferences;
-use crate::types::failure::Result;
+use crate::types::failure::{Code, Result};
+
+/// Just after start-up, a page waits this long for the catalogue. It fills itself in later.
+const START_TIMEOUT: Duration = Duration::from_millis(200);
+/// A slower refresh goes on in the background.
+const REFRESH_TIMEOUT: Duration = Duration::from_secs(2);
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
 pub struct Search {
     q: String,
+    /// This default has just been saved.
+    saved: Option<Purpose>,
 }
 
 #[derive(Template)]
@@ -28,10 +35,14 @@ pub struct Search {
 struct Models<'a> {
     page: Page,
     search: String,
-    offers: Result<Vec<Offer<'a>>>,
-    defaults: [(&'static str, Result<Model>); 2],
-    preferences: Preferences,
-    codex: Option<ProfileState>,
+    offers: Option<Vec<Offer<'a>>>,
+    defaults: Vec<DefaultModel>,
+}
+
+struct DefaultModel {
+    purpose: &'static str,
+    /// This is `None` if the account lacks it.
+    model: Option<Model>,
 }
 
 /// A model with the combinations of parameters that can be chosen for it.
@@ -49,53 +60,62 @@ pub struct VariantOption {
     pub selected: bool,
 }
 
-pub async fn show(
-    State(relay): State<Arc<Relay>>,
-    page: Page,
-    Query(Search { q }): Query<Search>,
-) -> Result<Html<String>> {
-    let preferences = relay.store.preferences().await?;
-    let catalogue = relay.cursor.catalogue().await;
-    let catalogue = catalogue.as_ref().map_err(Clone::clone);
-    let needle = q.trim().to_lowercase();
+pub async fn show(State(relay): State<Arc<Relay>>, page: Page, Query(search): Query<Search>) -> Result<Html<String>> {
+    let Preferences { gateway_model, delegate_model, .. } = relay.store.preferences().await?;
+    let catalogue = known_catalogue(&relay).await;
+    let resolve = |saved| Some(catalogue.as_ref()?.resolve(&ModelRequest::default(), saved).ok()?.model);
+    let defaults = vec![
+        DefaultModel { purpose: "gateway", model: resolve(&gateway_model) },
+        DefaultModel { purpose: "delegated work", model: resolve(&delegate_model) },
+    ];
+    let mut chosen: Vec<Model> = defaults.iter().filter_map(|default| default.model.clone()).collect();
+    // A model can be both defaults, and its row then shows the one that was saved last.
+    if matches!(search.saved, Some(Purpose::Delegate)) {
+        chosen.reverse();
+    }
+
+    let needle = search.q.trim().to_lowercase();
     let matches = |Offer { entry, .. }: &Offer| {
         let names = [&entry.id].into_iter().chain(&entry.display_name).chain(&entry.description).chain(&entry.aliases);
         names.into_iter().any(|name| name.to_lowercase().contains(&needle))
     };
-    let resolved = |default| Ok(catalogue.clone()?.resolve(&ModelRequest::default(), default)?.model);
-    render(&Models {
-        offers: catalogue
-            .clone()
-            .map(|catalogue| offers(catalogue, &preferences.gateway_model).filter(matches).collect()),
-        defaults: [
-            ("Gateway", resolved(&preferences.gateway_model)),
-            ("Delegated work", resolved(&preferences.delegate_model)),
-        ],
-        codex: CodexSetup::find(&relay, page.port).await.ok().map(|setup| setup.state),
-        preferences: preferences.clone(),
-        search: q,
-        page,
-    })
+    let offers =
+        catalogue.as_ref().map(|catalogue| offers(catalogue, &gateway_model, &chosen).filter(matches).collect());
+    render(&Models { page, search: search.q.clone(), offers, defaults })
 }
 
-pub fn offers<'a>(catalogue: &'a Catalogue, default: &Model) -> impl Iterator<Item = Offer<'a>> {
+/// Never asks Cursor. The banner says why there is no catalogue.
+pub async fn known_catalogue(relay: &Relay) -> Option<Arc<Catalogue>> {
+    timeout(START_TIMEOUT, relay.cursor.last_catalogue()).await.ok();
+    relay.cursor.known_catalogue()
+}
+
+/// A model's selected variant is the first of `chosen` that is one of it, or else what its bare id means.
+pub fn offers<'a>(catalogue: &'a Catalogue, default: &Model, chosen: &[Model]) -> impl Iterator<Item = Offer<'a>> {
     catalogue.items.iter().filter_map(move |entry| {
         let usual = entry.usual_variant(default)?;
+        let selected = chosen.iter().find(|model| model.id == entry.id).unwrap_or(&usual);
         let listed =
             entry.variants.iter().map(|variant| Model { id: entry.id.clone(), params: variant.params.clone() });
-        let all = listed.chain(entry.variants.is_empty().then(|| usual.clone()));
+        let all = listed.chain(entry.variants.is_empty().then(|| selected.clone()));
         let option = |model: Model| VariantOption {
             spec: model.to_string(),
             label: model.params.listed(),
-            selected: model == usual,
+            selected: model == *selected,
         };
         Some(Offer { entry, variants: all.map(option).collect(), usual })
     })
 }
 
-pub async fn refresh(State(relay): State<Arc<Relay>>) -> Result<Redirect> {
-    relay.cursor.refresh_catalogue().await?;
-    Ok(Redirect::to("/models"))
+/// The banner shows a failure.
+pub async fn refresh(State(relay): State<Arc<Relay>>) -> Redirect {
+    let (done, finished) = tokio::sync::oneshot::channel();
+    let cursor = relay.cursor.clone();
+    relay.runs.spawn_until_closed(async move {
+        done.send(tokio::join!(cursor.check_key(), cursor.refresh_catalogue())).ok();
+    });
+    timeout(REFRESH_TIMEOUT, finished).await.ok();
+    Redirect::to("/models")
 }
 
 #[derive(Deserialize)]
@@ -104,23 +124,23 @@ pub struct NewDefault {
     purpose: Purpose,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, strum::Display)]
 #[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
 enum Purpose {
     Gateway,
     Delegate,
 }
 
 pub async fn save_default(State(relay): State<Arc<Relay>>, Form(choice): Form<NewDefault>) -> Result<Redirect> {
-    let model = relay
-        .cursor
-        .resolve(&ModelRequest::named(Some(&choice.model))?, &Preferences::default().gateway_model)
-        .await?
-        .model;
+    let unknown = || Code::Starting.because("Cursor has not listed its models yet, so the choice cannot be checked.");
+    let catalogue = known_catalogue(&relay).await.ok_or_else(unknown)?;
+    let requested = ModelRequest::named(Some(&choice.model))?;
+    let model = catalogue.resolve(&requested, &Preferences::default().gateway_model)?.model;
     let save = |preferences: &mut Preferences| match choice.purpose {
         Purpose::Gateway => preferences.gateway_model = model,
         Purpose::Delegate => preferences.delegate_model = model,
     };
     relay.store.update_preferences(save).await?;
-    Ok(Redirect::to("/models"))
+    Ok(Redirect::to(&format!("/models?saved={}", choice.purpose)))
 }

@@ -1,4 +1,4 @@
-//! Overview: whether things work, what is running, and what it cost.
+//! Overview: what the day cost, whether things work, and what is running.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -6,30 +6,51 @@ use std::time::Duration;
 use askama::Template;
 use axum::extract::{Query, State};
 use axum::response::Html;
+use jiff::Timestamp;
 
 use super::chart::Chart;
-use super::format::{Cents, Count, Params};
+use super::format::{Cents, Count, Params, folder_name};
 use super::page::{Page, render};
-use super::runs::{self, Row};
-use crate::gateway::query::UsageQuery;
+use super::refusals;
+use crate::gateway::query::{RunQuery, UNKNOWN, UsageQuery, encode};
 use crate::relay::{Health, Relay};
-use crate::store::{RunFilter, Status, UsageReport};
+use crate::runs::Budget;
+use crate::store::{RecordedRun, Refusal, RunFilter, Status, Totals, UsageReport};
 use crate::types::backend::Backend;
 use crate::types::failure::{Code, Result};
 
-/// The page refreshes itself, so it need not wait for a slow start.
-const HEALTH_TIMEOUT: Duration = Duration::from_millis(300);
-const RANGES: [u16; 3] = [7, 30, 90];
+const RANGES: [(u16, &str); 4] = [(1, "Today"), (7, "7 days"), (30, "30 days"), (90, "90 days")];
+const MAX_LIVE_RUNS: u16 = 20;
+const MAX_SHARES: usize = 20;
 
 #[derive(Template)]
 #[template(path = "overview.html")]
 struct Overview {
     page: Page,
     health: Health,
-    rows: Vec<Row>,
+    runs: Vec<RecordedRun>,
+    refusals: Vec<Refusal>,
     days: u16,
     chart: Chart,
     usage: UsageReport,
+    budget: Option<Budget>,
+    failed: FailedRuns,
+}
+
+/// The totals outlive deleted runs, so the link counts the runs that it leads to.
+struct FailedRuns {
+    address: String,
+    listed: i64,
+    deleted: i64,
+}
+
+/// One project's, client's or model's part of the usage.
+struct Share<'a> {
+    name: &'a str,
+    /// This is the whole path of a project.
+    detail: Option<&'a str>,
+    address: String,
+    totals: &'a Totals,
 }
 
 pub async fn show(
@@ -37,14 +58,38 @@ pub async fn show(
     page: Page,
     Query(query): Query<UsageQuery>,
 ) -> Result<Html<String>> {
-    let days = query.days()?.unwrap_or(30);
+    let days = query.days()?.unwrap_or(1);
     let live = RunFilter { statuses: Status::LIVE.into(), ..RunFilter::default() };
-    let (health, live, usage) = tokio::try_join!(
-        relay.health(HEALTH_TIMEOUT),
-        relay.store.runs(&live, 20),
-        relay.store.usage(days, &page.zone, page.is_fake)
+    let (health, live, usage, refusals, budget) = tokio::try_join!(
+        relay.health(Duration::ZERO),
+        relay.store.runs(&live, MAX_LIVE_RUNS),
+        relay.store.usage(days, &page.zone, page.is_fake),
+        refusals::recent(&relay),
+        relay.runs.budget(),
     )?;
-    render(&Overview { page, health, rows: runs::rows(live.runs), days, chart: Chart::new(&usage.days), usage })
+    let chart = match days {
+        1 => Chart::of_hours(relay.store.usage_by_hour(&page.zone, page.is_fake).await?, &page.zone),
+        _ => Chart::of_days(&usage.days),
+    };
+    let failed = FailedRuns::count(&relay, &usage, page.is_fake).await?;
+    render(&Overview { page, health, runs: live.runs, refusals, days, chart, usage, budget, failed })
+}
+
+impl FailedRuns {
+    async fn count(relay: &Relay, usage: &UsageReport, is_fake: bool) -> Result<Self> {
+        let query = RunQuery {
+            status: "unsuccessful".to_owned(),
+            since: Timestamp::from_millisecond(usage.since).unwrap_or_default().to_string(),
+            fake: is_fake.to_string(),
+            ..RunQuery::default()
+        };
+        let listed = relay.store.count_runs(&query.filter()?).await?;
+        Ok(Self {
+            address: format!("/runs?{}", query.to_query_string()),
+            listed,
+            deleted: usage.total.failed_runs - listed,
+        })
+    }
 }
 
 impl Overview {
@@ -53,5 +98,28 @@ impl Overview {
             0 => "–".to_owned(),
             runs => format!("{:.1}%", 100.0 * self.usage.total.failed_runs as f64 / runs as f64),
         }
+    }
+
+    fn breakdowns(&self) -> [(&'static str, Vec<Share<'_>>); 3] {
+        let link = |page: &str, key, name| format!("{page}?{}", encode([(key, name)]));
+        let projects = self.usage.projects.iter().map(|(path, totals)| Share {
+            name: path.as_deref().map_or("No project", folder_name),
+            detail: path.as_deref(),
+            address: link("/conversations", "project", path.as_deref().unwrap_or(UNKNOWN)),
+            totals,
+        });
+        let clients = self.usage.clients.iter().map(|(name, totals)| Share {
+            name: name.as_deref().unwrap_or("Unknown client"),
+            detail: None,
+            address: link("/conversations", "client", name.as_deref().unwrap_or(UNKNOWN)),
+            totals,
+        });
+        let models = self.usage.models.iter().map(|(name, totals)| Share {
+            name,
+            detail: None,
+            address: link("/runs", "model", name.as_str()),
+            totals,
+        });
+        [("Project", projects.collect()), ("Client", clients.collect()), ("Model", models.collect())]
     }
 }

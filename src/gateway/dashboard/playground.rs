@@ -4,12 +4,13 @@ use std::sync::Arc;
 
 use askama::Template;
 use axum::Json;
-use axum::extract::State;
+use axum::extract::{Request, State};
+use axum::http::{HeaderValue, header};
 use axum::response::Html;
 use serde_json::{Value, json};
 
 use super::markdown;
-use super::models::{Offer, offers};
+use super::models::{Offer, known_catalogue, offers};
 use super::page::{Page, render as render_page};
 use crate::relay::Relay;
 use crate::types::failure::Result;
@@ -19,14 +20,20 @@ use crate::types::failure::Result;
 struct Playground<'a> {
     page: Page,
     default_id: &'a str,
-    offers: Result<Vec<Offer<'a>>>,
+    offers: Option<Vec<Offer<'a>>>,
 }
 
 pub async fn show(State(relay): State<Arc<Relay>>, page: Page) -> Result<Html<String>> {
     let default = relay.store.preferences().await?.gateway_model;
-    let catalogue = relay.cursor.catalogue().await;
-    let offers = catalogue.as_ref().map(|catalogue| offers(catalogue, &default).collect()).map_err(Clone::clone);
+    let catalogue = known_catalogue(&relay).await;
+    let offers = catalogue.as_ref().map(|catalogue| offers(catalogue, &default, &[]).collect());
     render_page(&Playground { page, default_id: &default.id, offers })
+}
+
+/// The history names a client by this header, which a page's script cannot set.
+pub async fn name_client(mut request: Request) -> Request {
+    request.headers_mut().insert(header::USER_AGENT, HeaderValue::from_static("playground"));
+    request
 }
 
 /// The reply is JSON, so that it is never a page of its own.

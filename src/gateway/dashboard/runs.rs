@@ -1,4 +1,4 @@
-//! Runs: the history, filtered by the address's query.
+//! Runs: the history step by step, filtered by the address's query.
 
 use std::sync::Arc;
 
@@ -7,11 +7,12 @@ use axum::extract::{Query, State};
 use axum::response::Html;
 use strum::IntoEnumIterator;
 
-use super::format::Count;
+use super::format::{Count, folder_name};
 use super::page::{Page, render};
+use super::refusals;
 use crate::gateway::query::RunQuery;
 use crate::relay::Relay;
-use crate::store::{Kind, RecordedRun, Status};
+use crate::store::{Kind, RecordedRun, Refusal, Status};
 use crate::types::failure::Result;
 
 const SPANS: [(&str, &str); 4] =
@@ -23,43 +24,29 @@ struct Runs {
     page: Page,
     query: RunQuery,
     is_filtered: bool,
+    /// The address gives a start that is none of the usual spans.
+    other_start: Option<String>,
     models: Vec<String>,
-    rows: Vec<Row>,
+    runs: Vec<RecordedRun>,
+    refusals: Vec<Refusal>,
     newest: Option<String>,
     older: Option<String>,
 }
 
-pub struct Row {
-    pub recorded: RecordedRun,
-    /// It belongs to the same conversation as the row above.
-    pub is_grouped: bool,
-    /// There is more to its conversation than this run.
-    pub has_conversation: bool,
-}
-
 pub async fn show(State(relay): State<Arc<Relay>>, page: Page, Query(query): Query<RunQuery>) -> Result<Html<String>> {
-    let found = relay.store.runs(&query.filter()?, query.limit()?).await?;
+    let filter = query.filter()?;
+    let found = relay.store.runs(&filter, query.limit()?).await?;
     let link = |after: String| format!("/runs?{}", RunQuery { after, ..query.clone() }.to_query_string());
+    let other_start = filter.since.filter(|_| SPANS.iter().all(|(span, _)| *span != query.since));
     render(&Runs {
-        page,
         is_filtered: !query.to_query_string().is_empty(),
+        other_start: other_start.map(|start| format!("Since {}", page.time(&start))),
         models: relay.store.used_models().await?,
-        rows: rows(found.runs),
+        runs: found.runs,
+        refusals: refusals::recent(&relay).await?,
         newest: (!query.after.is_empty()).then(|| link(String::new())),
         older: found.next.map(|seq| link(seq.to_string())),
+        page,
         query,
     })
-}
-
-/// Moves each run up to the newest one of its conversation.
-pub fn rows(mut runs: Vec<RecordedRun>) -> Vec<Row> {
-    let order: Vec<String> = runs.iter().map(|recorded| recorded.run.conversation.clone()).collect();
-    runs.sort_by_cached_key(|recorded| order.iter().position(|name| *name == recorded.run.conversation));
-    let mut above = None;
-    let row = |recorded: RecordedRun| {
-        let name = recorded.run.conversation.clone();
-        let has_conversation = name != recorded.run.id;
-        Row { is_grouped: above.replace(name.clone()) == Some(name), has_conversation, recorded }
-    };
-    runs.into_iter().map(row).collect()
 }

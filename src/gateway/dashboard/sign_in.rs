@@ -7,9 +7,8 @@ use axum::http::{HeaderMap, Method, StatusCode, header};
 use axum::response::{IntoResponse, Redirect, Response};
 use serde::Deserialize;
 
-use crate::gateway::sign_in::require_same_origin;
-
 use super::page::render;
+use crate::gateway::sign_in::{Admission, require_same_origin};
 use crate::gateway::state::Gateway;
 use crate::types::failure::Result;
 use crate::util::secrets;
@@ -19,8 +18,8 @@ use crate::util::secrets;
 struct SignInPage<'a> {
     next: &'a str,
     problem: Option<&'a str>,
-    /// The browser came from another origin, so its sign-in was not honoured.
-    is_signed_in: bool,
+    /// The browser has just signed in, and the page's script is to keep this.
+    secret: Option<String>,
 }
 
 #[derive(Default, Deserialize)]
@@ -35,22 +34,18 @@ impl Fields {
     /// Returns a path of ours, whatever was sent.
     fn next(&self) -> &str {
         let is_path = self.next.starts_with('/') && !self.next.starts_with("//");
-        if is_path && self.next.chars().all(|c| c.is_ascii_graphic() && c != '\\') { &self.next } else { "/" }
+        let is_plain = self.next.chars().all(|c| c.is_ascii_graphic() && c != '\\');
+        if is_path && is_plain && !self.next.starts_with("/sign-") { &self.next } else { "/" }
     }
 }
 
-pub async fn show(
-    State(gateway): State<Gateway>,
-    headers: HeaderMap,
-    Query(fields): Query<Fields>,
-) -> Result<Response> {
-    let is_signed_in = gateway.sign_in.has_signed_in(&headers).await?;
+pub async fn show(State(gateway): State<Gateway>, Query(fields): Query<Fields>) -> Result<Response> {
     let problem = match &fields.token {
         Some(token) if gateway.sign_in.redeem(token) => return admit(&gateway, &fields).await,
-        Some(_) if !is_signed_in => Some("That link has been used, or is from an earlier start."),
-        _ => None,
+        Some(_) => Some("That link has been used, or a newer one has replaced it."),
+        None => None,
     };
-    Ok(render(&SignInPage { next: fields.next(), problem, is_signed_in })?.into_response())
+    Ok(render(&SignInPage { next: fields.next(), problem, secret: None })?.into_response())
 }
 
 pub async fn submit(
@@ -66,8 +61,7 @@ pub async fn submit(
         return admit(&gateway, &fields).await;
     }
     let problem = Some("That is not the relay key. Note that it is not your Cursor key.");
-    Ok((StatusCode::UNAUTHORIZED, render(&SignInPage { next: fields.next(), problem, is_signed_in: false })?)
-        .into_response())
+    Ok((StatusCode::UNAUTHORIZED, render(&SignInPage { next: fields.next(), problem, secret: None })?).into_response())
 }
 
 pub async fn sign_out(State(gateway): State<Gateway>, headers: HeaderMap) -> Result<Response> {
@@ -75,5 +69,7 @@ pub async fn sign_out(State(gateway): State<Gateway>, headers: HeaderMap) -> Res
 }
 
 async fn admit(gateway: &Gateway, fields: &Fields) -> Result<Response> {
-    Ok(([(header::SET_COOKIE, gateway.sign_in.admit().await?)], Redirect::to(fields.next())).into_response())
+    let Admission { set_cookie, secret } = gateway.sign_in.admit().await?;
+    let page = render(&SignInPage { next: fields.next(), problem: None, secret: Some(secret) })?;
+    Ok(([(header::SET_COOKIE, set_cookie)], page).into_response())
 }
