@@ -59,6 +59,7 @@ impl Relay {
 
     /// Leaves the care of the history to the processes that live longer.
     pub async fn start_for_one_job(settings: Settings) -> anyhow::Result<Arc<Self>> {
+        settings.start_trace()?;
         let store = Store::open(&settings.home.database()).await?;
         let unwritable = || format!("cannot write to {}; make the folder writable", settings.home.path().display());
         let owner = Arc::new(Owner::register(&settings.home).with_context(unwritable)?);

@@ -5,12 +5,11 @@ use std::time::Duration;
 use anyhow::Result;
 use clap::{Args, value_parser};
 use rmcp::ServiceExt;
-use tokio::io::AsyncWriteExt;
 
 use super::say;
 use crate::config::{Settings, ToolSet};
 use crate::jobs::process::Starter;
-use crate::mcp::Server;
+use crate::mcp::{self, Server};
 use crate::relay::Relay;
 use crate::subagents::{self, Subagent};
 use crate::supervisor;
@@ -36,7 +35,7 @@ pub async fn mcp(settings: Result<Settings>, options: &Mcp) -> Result<()> {
     // Read through a pipe of our own: at the end of input rmcp first waits for open calls, and their jobs would run on.
     let (mut feed, input) = tokio::io::duplex(64 * 1024);
     let serving = async { anyhow::Ok(server.serve((input, tokio::io::stdout())).await?.waiting().await?) };
-    let host_input = async { tokio::io::copy(&mut tokio::io::stdin(), &mut feed).await.and(feed.shutdown().await) };
+    let host_input = mcp::input::forward(tokio::io::stdin(), &mut feed);
     let mut serving = std::pin::pin!(serving);
     let is_serving = tokio::select! {
         _ = &mut serving => false,

@@ -83,7 +83,7 @@ pub fn uninstall(target: &Target) -> Result<()> {
         Client::Claude => {
             let claude = Claude::locate()?;
             let mut changes = claude.set_server(None)?;
-            changes.push(claude.uninstall_profile()?);
+            changes.extend(claude.uninstall_profile()?);
             changes
         }
     };

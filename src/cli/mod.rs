@@ -68,8 +68,10 @@ struct Flags {
 #[derive(Subcommand)]
 enum Command {
     /// Run Codex. All that follows the word goes to Codex
+    #[command(override_usage = "cursor-relay [SETTINGS] codex [ARGS]...")]
     Codex(ClientArgs),
     /// Run Claude Code. All that follows the word goes to Claude Code
+    #[command(override_usage = "cursor-relay [SETTINGS] claude [ARGS]...")]
     Claude(ClientArgs),
     #[command(flatten)]
     Jobs(jobs::Command),

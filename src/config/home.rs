@@ -98,6 +98,11 @@ impl Home {
         self.0.join("gateway.log")
     }
 
+    /// Holds the trace of the latest `doctor --live`.
+    pub fn doctor_trace(&self) -> PathBuf {
+        self.0.join("doctor-trace.jsonl")
+    }
+
     pub fn save_setting(&self, setting: Setting, value: &str) -> Result<()> {
         env_file::set(&self.env_file(), setting, value)
     }

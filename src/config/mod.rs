@@ -8,7 +8,7 @@ mod setting;
 
 use std::collections::BTreeMap;
 use std::num::NonZeroU16;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
 use anyhow::{Context, Result, anyhow};
@@ -21,8 +21,8 @@ pub use home::Home;
 pub use layers::{Layers, Origin, Sources};
 pub use setting::Setting;
 
-use crate::util::files;
 use crate::util::redact::Redactor;
+use crate::util::{files, trace};
 
 pub const DEFAULT_PORT: u16 = 8787;
 pub const CURSOR_KEY_PAGE: &str = "https://cursor.com/dashboard/integrations";
@@ -101,6 +101,9 @@ pub struct Settings {
     pub trusted_folders: Vec<PathBuf>,
     /// Delegated work sees these variables, although they look like credentials.
     pub passed_variables: Vec<String>,
+    /// What passes between us and Cursor is recorded in this file.
+    pub trace_file: Option<PathBuf>,
+    pub trace_has_text: bool,
     /// The raw values, and where each came from.
     pub layers: Layers,
     pub sources: Sources,
@@ -142,6 +145,8 @@ impl Settings {
             allowed_roots: layers.parse(Setting::AllowedRoots, ROOTS_FORM, absolute_folders)?,
             trusted_folders: layers.parse(Setting::TrustedFolders, ROOTS_FORM, absolute_folders)?.unwrap_or_default(),
             passed_variables: layers.parse(Setting::PassedVariables, NAMES_FORM, variable_names)?.unwrap_or_default(),
+            trace_file: layers.parse(Setting::Trace, FILE_FORM, |path| absolute(path.as_ref()))?,
+            trace_has_text: layers.parse(Setting::TraceText, "on or off", switch)?.unwrap_or(false),
             home,
             layers,
             sources: sources.clone(),
@@ -179,9 +184,17 @@ impl Settings {
         Redactor::new(self.cli_key.iter().chain([&self.relay_key]))
     }
 
+    /// Starts this process's trace, if one is asked for.
+    pub fn start_trace(&self) -> Result<()> {
+        let Some(file) = &self.trace_file else { return Ok(()) };
+        trace::start(file, self.redactor(), self.trace_has_text)
+            .with_context(|| format!("cannot write to {}; correct or remove {}", file.display(), Setting::Trace))
+    }
+
     /// Each setting as it is in effect, for showing. Secrets are masked.
     pub fn effective(&self, setting: Setting) -> String {
         let masked = |is_set: bool| if is_set { "••••••••" } else { "not set" }.to_owned();
+        let on_or_off = |is_on: bool| if is_on { "on" } else { "off" }.to_owned();
         match setting {
             Setting::CursorKey => masked(self.cursor_key.is_some()),
             Setting::RelayKey => masked(true),
@@ -190,13 +203,14 @@ impl Settings {
             Setting::Port => self.port.to_string(),
             Setting::Home => self.home.path().display().to_string(),
             Setting::MaxRuns => self.max_runs.map_or("4 on cloud, else 8".to_owned(), |runs| runs.to_string()),
-            Setting::Sandbox => if self.sandbox { "on" } else { "off" }.to_owned(),
+            Setting::Sandbox => on_or_off(self.sandbox),
+            Setting::TraceText => on_or_off(self.trace_has_text),
             // The rest of an address can hold a password.
             Setting::CursorUrl => self.cursor_url.origin().ascii_serialization(),
             Setting::BridgeProgram => self.bridge_program.display().to_string(),
             Setting::AgentProgram => self.agent_program.display().to_string(),
             Setting::AllowedRoots => self.layers.value(setting).unwrap_or("any folder").to_owned(),
-            Setting::TrustedFolders | Setting::PassedVariables => {
+            Setting::TrustedFolders | Setting::PassedVariables | Setting::Trace => {
                 self.layers.value(setting).unwrap_or("none").to_owned()
             }
         }
@@ -235,6 +249,7 @@ impl Layers {
 pub const KEY_FORM: &str = "the key alone, without spaces, quotes or non-ASCII characters";
 const ROOTS_FORM: &str = r#"a JSON array of absolute folders, in single quotes in a .env file: '["/srv/code"]'"#;
 
+const FILE_FORM: &str = "the absolute path of a file, such as ~/trace.jsonl";
 const NAMES_FORM: &str = "names of variables with commas between them, such as NPM_TOKEN,DATABASE_URL";
 
 fn variable_names(value: &str) -> Option<Vec<String>> {
@@ -272,5 +287,9 @@ fn switch(value: &str) -> Option<bool> {
 
 fn absolute_folders(value: &str) -> Option<Vec<PathBuf>> {
     let written: Vec<PathBuf> = serde_json::from_str(value).ok()?;
-    written.iter().map(|folder| paths::expand_tilde(folder).ok().filter(|folder| folder.is_absolute())).collect()
+    written.iter().map(|folder| absolute(folder)).collect()
+}
+
+fn absolute(path: &Path) -> Option<PathBuf> {
+    paths::expand_tilde(path).ok().filter(|path| path.is_absolute())
 }

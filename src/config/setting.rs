@@ -45,6 +45,10 @@ pub enum Setting {
     TrustedFolders,
     #[strum(serialize = "CURSOR_RELAY_PASS_ENV")]
     PassedVariables,
+    #[strum(serialize = "CURSOR_RELAY_TRACE")]
+    Trace,
+    #[strum(serialize = "CURSOR_RELAY_TRACE_TEXT")]
+    TraceText,
 }
 
 impl Setting {

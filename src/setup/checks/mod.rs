@@ -15,7 +15,7 @@ use crate::cursor::acp;
 use crate::model::ModelRequest;
 use crate::relay::Relay;
 use crate::setup::Offer;
-use crate::setup::clients::{Client, Profile, ProfileState};
+use crate::setup::clients::{Client, Profile};
 use crate::types::failure::{Code, Failure};
 
 /// Asks Cursor afresh, and starts no run. `port` is where the gateway listens, or would.
@@ -84,16 +84,4 @@ async fn default_models(relay: &Relay) -> Result<String, Failure> {
     let gateway = relay.cursor.resolve(&ModelRequest::default(), &preferences.gateway_model).await?.model;
     let delegate = relay.cursor.resolve(&ModelRequest::default(), &preferences.delegate_model).await?.model;
     Ok(format!("{gateway} for the gateway, {delegate} for delegated work."))
-}
-
-/// How Codex's installed profile compares with the one that fits this gateway.
-pub struct CodexSetup {
-    pub state: ProfileState,
-}
-
-impl CodexSetup {
-    pub async fn find(relay: &Relay, port: u16) -> anyhow::Result<Self> {
-        let profile = Profile { settings: &relay.settings, port, offer: &Offer::of(relay).await? };
-        Ok(Self { state: Client::Codex.profile_state(&profile)? })
-    }
 }

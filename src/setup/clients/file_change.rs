@@ -24,6 +24,10 @@ impl FileChange {
         Self { path, before: None, after: None }
     }
 
+    pub(super) fn removing(self) -> Self {
+        Self { after: None, ..self }
+    }
+
     pub fn is_needed(&self) -> bool {
         self.before != self.after
     }

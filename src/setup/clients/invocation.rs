@@ -49,10 +49,7 @@ impl Invocation {
     }
 
     fn for_powershell(&self) -> String {
-        // PowerShell ends a string at a typographic quote too.
-        let doubled = |c: char| if "'‘’‚‛".contains(c) { format!("{c}{c}") } else { c.to_string() };
-        let quote = |word: &str| format!("'{}'", word.chars().map(doubled).collect::<String>());
-        let line = text::join(self.words().map(|word| quoted(word, quote)), " ");
+        let line = text::join(self.words().map(|word| quoted(word, text::powershell_quoted)), " ");
         // Without the call operator, a quoted program is only a string.
         if line.starts_with('\'') { format!("& {line}") } else { line }
     }

@@ -74,6 +74,11 @@ async fn a_failure_during_the_output_costs_one_run() {
 }
 
 #[tokio::test]
+async fn a_failure_just_after_a_tool_costs_one_run() {
+    costs_one_run(json!([call("Bash", json!({"command": "true"})), {"fail": "The model is unwell"}])).await;
+}
+
+#[tokio::test]
 async fn a_failure_after_the_output_costs_one_run() {
     let tool_call = call("Bash", json!({"command": "true"}));
     costs_one_run(json!([tool_call, {"say": "All done."}, {"think": "Hmm."}, {"fail": "The model is unwell"}])).await;
@@ -116,6 +121,7 @@ async fn without_the_bridge_one_command_gives_an_answer_in_text() {
     assert_contains(&ran.stderr, "cannot read or edit files");
     assert_eq!(ran.success(), "Hi there\n");
     assert_eq!(sandbox.cloud.agents_made(), 1);
+    assert_eq!(sandbox.status().await["background"], true, "the gateway has to outlive the client");
 }
 
 async fn interactive(sandbox: &Sandbox) -> Terminal<'_> {

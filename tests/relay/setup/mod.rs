@@ -10,4 +10,5 @@ mod launchers;
 mod login;
 mod snippets;
 mod terminal;
+mod trace;
 mod usage;

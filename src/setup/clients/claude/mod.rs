@@ -78,6 +78,11 @@ impl Claude {
         Ok(vec![servers_file.into_change()?, settings.into_change()?])
     }
 
+    /// Holds the user's own model while a pick in `/model` is under way. It is the hooks' lock too.
+    fn note_path(&self) -> PathBuf {
+        self.folder.join("cursor.pick")
+    }
+
     fn user_settings(&self) -> Result<JsonFile> {
         JsonFile::read(self.folder.join("settings.json"))
     }

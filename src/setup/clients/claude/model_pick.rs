@@ -4,6 +4,8 @@
 //! Anthropic for one of Cursor's models. So one hook notes the user's model before the pick, and another puts it back
 //! and moves the pick to our file.
 
+use std::fs::File;
+use std::io::{Seek, Write};
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
@@ -12,7 +14,7 @@ use serde_json::Value;
 
 use super::{Claude, DEFAULT_MODEL_VARIABLE};
 use crate::setup::clients::json_file::JsonFile;
-use crate::util::{files, json, private};
+use crate::util::json;
 
 /// Claude Code saves while the second hook runs. It saves nothing if the pick is for this session only.
 const SAVE_TIMEOUT: Duration = Duration::from_secs(3);
@@ -30,17 +32,17 @@ pub enum Hook {
 
 impl Claude {
     pub fn run_hook(&self, hook: &Hook) -> Result<()> {
-        // A second pick must not take the first for the user's own model.
-        let lock = private::open(&self.folder.join("cursor.pick.lock"))?;
-        lock.lock()?;
-        let note = self.folder.join("cursor.pick.json");
+        // The lock keeps a second pick from taking the first for the user's own model.
+        let mut note = File::options().read(true).write(true).create(true).truncate(false).open(self.note_path())?;
+        note.lock()?;
+        let noted = std::io::read_to_string(&note)?;
+        note.set_len(0)?;
+        note.rewind()?;
         match hook {
-            Hook::PreModelSwitch => Ok(private::replace(&note, self.user_settings()?.get("model").to_string())?),
-            Hook::PostModelSwitch { requested_model } => {
-                let Some(users_model) = files::read_text(&note)? else { return Ok(()) };
-                std::fs::remove_file(note)?;
-                self.move_pick(requested_model, json::parse(users_model)?)
-            }
+            Hook::PreModelSwitch => Ok(write!(note, "{}", self.user_settings()?.get("model"))?),
+            // Claude Code has changed the model by itself, and saves nothing.
+            Hook::PostModelSwitch { .. } if noted.is_empty() => Ok(()),
+            Hook::PostModelSwitch { requested_model } => self.move_pick(requested_model, json::parse(noted)?),
         }
     }
 

@@ -77,10 +77,10 @@ impl Claude {
         Ok(file.into_change()?.after.unwrap_or_default())
     }
 
-    pub fn uninstall_profile(&self) -> Result<FileChange> {
+    pub fn uninstall_profile(&self) -> Result<Vec<FileChange>> {
         let mut file = JsonFile::read(self.profile_path())?;
         if !is_ours(&file) {
-            return file.into_change();
+            return Ok(Vec::new());
         }
         for key in ["apiKeyHelper", "model", "modelPicker"] {
             file.set(key, Value::Null)?;
@@ -93,7 +93,7 @@ impl Claude {
         set_hooks(&mut file, None)?;
         let is_emptied = file.is_empty();
         let change = file.into_change()?;
-        Ok(if is_emptied { FileChange { after: None, ..change } } else { change })
+        Ok(vec![if is_emptied { change.removing() } else { change }, FileChange::read(self.note_path())?.removing()])
     }
 
     pub fn profile_state(&self, profile: &Profile) -> Result<ProfileState> {

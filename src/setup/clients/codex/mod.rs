@@ -12,8 +12,6 @@ use std::path::PathBuf;
 use anyhow::Result;
 use toml_edit::{Item, Value};
 
-pub use crate::setup::clients::profile::ProfileState;
-
 use super::toml_file::TomlFile;
 use super::{FileChange, McpServer, SERVER_NAME, TOOL_TIMEOUT_SECONDS};
 

@@ -61,7 +61,7 @@ impl Codex {
         if self.config.text("model_provider") != Some(provider::ID) {
             provider::remove(&mut self.config);
         }
-        let catalogue_file = FileChange { after: None, ..FileChange::read(self.catalogue_path())? };
+        let catalogue_file = FileChange::read(self.catalogue_path())?.removing();
         Ok(vec![file.into_change(), catalogue_file, proxy::set_exemption(&self.folder, false)?])
     }
 
