@@ -10,10 +10,8 @@ import { setTimeout as sleep } from "node:timers/promises";
 const MAX_OUTPUT_BYTES = 40_000;
 const BLOCK_UNTIL = 30_000;
 
-// On Windows, Cursor takes Git Bash if it was started from there, and else PowerShell.
 function unconfined(command) {
   if (process.platform !== "win32") return { words: ["sh", "-c", command] };
-  if (process.env.MSYSTEM) return { words: [path.join(process.env.EXEPATH, "bash.exe"), "-c", command] };
   return { words: ["pwsh", "-NoProfile", "-NonInteractive", "-Command", command] };
 }
 

@@ -1,7 +1,10 @@
-"""A check's verdict, in both of the shells that Cursor uses on Windows."""
+"""A check's verdict, in the shell that Cursor uses on Windows."""
+
+import json
+import shlex
+from pathlib import Path
 
 import pytest
-from user import TESTS, TOOLS
 
 
 def check(user, command):
@@ -57,9 +60,11 @@ def test_a_shell_variable_alone_does_not_mean_git_bash(user):
     assert check(user, "Test-Path here.txt")["outcome"] == "passed"
 
 
-@pytest.mark.parametrize(("command", "outcome"), [("test -e here.txt", "passed"), ("test -e missing", "failed")])
-def test_under_git_bash_a_check_is_a_bash_command(user, command, outcome):
+def test_under_git_bash_a_check_is_written_for_bash(user):
+    """Git's Bash does not work under Wine. The script itself is run by tests/relay."""
     user.env["MSYSTEM"] = "MINGW64"
-    user.env["EXEPATH"] = str(TOOLS / "bash/Library/usr/bin")
-    user.env["BASH_ENV"] = (TESTS / "windows/coreutils.sh").as_posix()
-    assert check(user, command)["outcome"] == outcome
+    user.job("--check", "test -e file")
+    log = map(json.loads, (user.sdk / "log").read_text(encoding="utf-8").splitlines())
+    brief = next(entry["text"] for entry in log if entry["kind"] == "send")
+    source, script = shlex.split(brief.split("```sh")[1].split("```")[0], comments=True)
+    assert (source, Path(script).name, Path(script).parents[2]) == (".", "check.sh", user.temporary)

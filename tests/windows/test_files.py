@@ -93,6 +93,19 @@ def test_a_change_that_keeps_size_and_time_is_seen(user):
     assert (result["status"], changes(result)) == ("needs_review", ["v1 modified"])
 
 
+def test_a_deleted_file_leaves_the_snapshot_cache(user):
+    def cached():
+        return b"".join(pack.read_bytes() for pack in user.home.glob(".cursor-relay/snapshots/*/pack"))
+
+    user.write("kept", "harmless")
+    user.write("private", "a secret")
+    user.job()
+    assert b"a secret" in cached()
+    (user.project / "private").unlink()
+    user.job()
+    assert cached() == b"harmless"
+
+
 def test_read_only_files_are_undone(user):
     user.write("changed", "old")
     protect = {"shell": "python -c \"import os; os.chmod('changed', 0o444); os.chmod('added', 0o444)\""}

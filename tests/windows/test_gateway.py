@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import threading
 
 from user import RELAY_KEY, eventually, is_listening
@@ -19,6 +20,13 @@ def test_a_gateway_starts_answers_on_the_wheels_bridge_and_stops(user):
     assert not is_listening(user.port)
     assert user.run("status").returncode != 0
     assert not list((user.home / ".cursor-relay/owners").iterdir())
+
+
+def test_a_gateway_lets_go_of_the_folder_that_it_was_started_in(user):
+    user.succeeds("start")
+    user.project.rmdir()
+    user.project = user.folder
+    user.succeeds("status")
 
 
 def test_the_key_command_starts_a_gateway_that_holds_no_pipe_of_its_caller(user):
@@ -51,12 +59,12 @@ def test_the_commands_that_install_shows_and_writes_can_be_run(user):
 
 
 def test_doctor_finds_the_bridge_and_leaves_no_temporary_files(user):
-    assert "cursor-sdk-bridge.exe" in user.run("doctor").stdout
+    assert re.search(r"ok +SDK Bridge", user.run("doctor").stdout)
     assert not list(user.temporary.iterdir())
 
 
 def test_the_setup_page_leaves_no_temporary_files(user):
     user.succeeds("start")
-    for _ in range(3):
-        assert "Bridge" in user.fetch("/setup")
+    user.fetch("/setup")
+    assert "knows tool restrictions" in user.fetch("/setup?wait")
     eventually("the clean-up", lambda: not list(user.temporary.iterdir()))
