@@ -21,7 +21,7 @@ pub fn resolve(settings: &Settings, cwd: &Path) -> Result<PathBuf> {
     if !cwd.is_absolute() {
         return Err(refuse("must be an absolute path".to_owned()));
     }
-    let root = dunce::canonicalize(cwd).ok().filter(|root| root.is_dir());
+    let root = files::canonical(cwd).ok().filter(|root| root.is_dir());
     let root = root.ok_or_else(|| refuse("is not a folder that exists".to_owned()))?;
     if root.to_str().is_none() {
         return Err(refuse("leads to a path that is not valid Unicode".to_owned()));

@@ -228,7 +228,9 @@ impl Watcher {
         let subject = match action {
             Action::Write(paths) => text::join(paths.iter().map(|path| evidence::shown(&self.root, path)), ", "),
             // A 0 proves nothing: it is also given for a command that was moved to the background.
-            Action::Shell { command, exit_code: Some(code), .. } if code != 0 => format!("{command} (exit {code})"),
+            Action::Shell { command, exit_code: Some(code), .. } if code != 0 => {
+                format!("{} (exit {code})", command.trim_end())
+            }
             Action::Shell { command: subject, .. } | Action::Look(subject) => subject,
             Action::Unknown => String::new(),
         };

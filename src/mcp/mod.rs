@@ -27,6 +27,7 @@ pub use reply::Reply;
 use crate::config::ToolSet;
 use crate::relay::Relay;
 use crate::types::failure::{Code, Result};
+use crate::types::origin::Origin;
 use tool::{Call, Effect, Tool};
 
 const MAX_WAITERS: usize = 8;
@@ -117,13 +118,20 @@ impl ServerHandler for Server {
                     // Codex is one client, whether it sends requests or calls tools.
                     relay.runs.set_host(hello.client_info.name.trim_end_matches("-mcp-client"));
                 }
+                let arguments = request.arguments.unwrap_or_default();
+                let [project, model] = ["cwd", "model"].map(|name| Some(arguments.get(name)?.as_str()?.to_owned()));
                 let call = Call {
-                    relay,
+                    relay: relay.clone(),
                     host,
                     deadline: tokio::time::Instant::now() + self.max_wait,
                     waiters: self.waiters.clone(),
                 };
-                (tool.call(call, request.arguments.unwrap_or_default()).await, redactor)
+                let result = tool.call(call, arguments).await;
+                if let (Effect::Acts, Err(failure)) = (tool.effect, &result) {
+                    let origin = Origin { protocol: None, client: Some(relay.runs.delegating_client()), project };
+                    relay.runs.record_refusal(origin, model.as_deref(), failure).await;
+                }
+                (result, redactor)
             }
             Err(failure) => (Err(failure), Default::default()),
         };

@@ -38,6 +38,7 @@ type Handler = Box<dyn Fn(Call, JsonObject) -> BoxFuture<'static, Result<Reply>>
 pub struct Tool {
     definition: rmcp::model::Tool,
     handler: Handler,
+    pub effect: Effect,
 }
 
 /// What a handler has besides its arguments.
@@ -75,6 +76,7 @@ impl Tool {
         Self {
             definition: rmcp::model::Tool::new(name, description, schema::<Args>()).with_annotations(annotations),
             handler: Box::new(handler),
+            effect,
         }
     }
 

@@ -6,6 +6,7 @@ use serde::Serialize;
 use tokio::time::{Instant, MissedTickBehavior, interval_at};
 
 use super::live::LiveRun;
+use super::meter::Meter;
 use super::retry::Attempt;
 use super::slots::Slot;
 use super::upstream::UpstreamRun;
@@ -102,6 +103,7 @@ async fn watch<W: Work>(live: &mut LiveRun<W::Details>, work: &mut W, upstream: 
             why = work.abandoned() => return Err(why),
             _ = saves.tick() => {
                 work.report_progress(live).await;
+                bill_so_far(live, work, upstream);
                 live.save_progress().await;
                 None
             }
@@ -139,13 +141,34 @@ fn bill<W: Work>(live: &mut LiveRun<W::Details>, work: &mut W, upstream: &mut Up
     if !may_have_run && !live.has_produced && upstream.billed.is_none() {
         return;
     }
-    let visible = work.estimate(live, upstream);
-    if let Some(visible) = visible {
-        upstream.meter.add_run(visible, (work.agent_use() == AgentUse::Reused).then_some(upstream.prompt_tokens));
-    }
-    // No model answers on the fake backend, so nothing is added to what we see.
-    let estimate = if live.run.backend.runs_a_model() { visible.map(|_| upstream.meter.total()) } else { visible };
+    let mut meter = std::mem::take(&mut upstream.meter);
+    let estimate = estimate(live, work, upstream, &mut meter);
+    upstream.meter = meter;
     if let Some(usage) = upstream.billed.or(estimate) {
         live.transaction.bill(&upstream.id, &usage);
     }
+}
+
+/// Delegated work takes long. Its tokens count against the budget meanwhile, and stay on record if its process dies.
+fn bill_so_far<W: Work>(live: &mut LiveRun<W::Details>, work: &mut W, upstream: &UpstreamRun) {
+    if live.run.kind.is_delegated()
+        && live.has_produced
+        && live.has_news
+        && let Some(usage) = estimate(live, work, upstream, &mut upstream.meter.clone())
+    {
+        live.transaction.bill(&upstream.id, &usage);
+    }
+}
+
+/// Adds our run to the `meter`, and returns its total.
+fn estimate<W: Work>(
+    live: &mut LiveRun<W::Details>,
+    work: &mut W,
+    upstream: &UpstreamRun,
+    meter: &mut Meter,
+) -> Option<Usage> {
+    let visible = work.estimate(live, upstream)?;
+    meter.add_run(visible, (work.agent_use() == AgentUse::Reused).then_some(upstream.prompt_tokens));
+    // No model answers on the fake backend, so nothing is added to what we see.
+    Some(if live.run.backend.runs_a_model() { meter.total() } else { visible })
 }

@@ -27,7 +27,6 @@ const MAX_NOTE_BYTES: usize = 4000;
 const MAX_NOTES: usize = 2000;
 const MAX_CLIENT_BYTES: usize = 60;
 const MAX_PROJECT_BYTES: usize = 1000;
-const COMMAND_LINE: &str = "command line";
 
 /// A request to stop a run, with the reason. The first one counts.
 #[derive(Clone, Default)]
@@ -108,7 +107,7 @@ impl Runs {
         let prompt = new.prompt.map(|prompt| self.beginning(prompt));
         let mut origin = new.origin;
         if new.kind.is_delegated() {
-            origin.client = Some(self.host.get().map_or(COMMAND_LINE, String::as_str).to_owned());
+            origin.client = Some(self.delegating_client());
         }
         let now = clock::now();
         let id = format!("{}_{}", new.kind.id_prefix(), Uuid::now_v7().simple());
@@ -303,7 +302,7 @@ impl<D: Serialize> LiveRun<D> {
             None => format!("after {took}"),
         };
         if let Some(why) = error {
-            self.runs.recheck_key_after(why);
+            self.runs.recheck_account_after(why);
         }
         self.note(level, &status.to_string(), &message);
         let Run { id, model, backend, .. } = &self.run;

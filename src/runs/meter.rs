@@ -13,7 +13,7 @@ const TOOL_RESULT_TOKENS: i64 = 1000;
 /// The model is assumed to write this much to ask for such a round.
 const TOOL_CALL_TOKENS: i64 = 150;
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Meter {
     /// The agent has served an earlier run, so all but this much of the first call comes from the cache.
     uncached_tokens: Option<i64>,

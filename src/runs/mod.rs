@@ -1,5 +1,6 @@
 //! Every run's life, whichever entry point started it: queue, record, cancel, clean up, recover.
 
+mod account;
 mod budget;
 mod cloud_cleanup;
 mod driver;
@@ -18,7 +19,7 @@ use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use tokio::time::{Instant, sleep, timeout};
+use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
@@ -41,7 +42,6 @@ use slots::Slots;
 pub const CANCEL_TIMEOUT: Duration = Duration::from_secs(3);
 /// How long a stopping process waits for Cursor. What is left is finished by the next start.
 const CLEANUP_TIMEOUT: Duration = Duration::from_secs(6);
-const RECHECK_KEY_AFTER: Duration = Duration::from_secs(30);
 
 pub struct Runs {
     store: Store,
@@ -52,8 +52,8 @@ pub struct Runs {
     is_fake: bool,
     /// This is the MCP host that this process serves. Without one, delegated work comes from the command line.
     host: OnceLock<String>,
-    /// A failed run last made us ask Cursor about the key at this time.
-    key_checked_at: Mutex<Option<Instant>>,
+    /// The task that asks Cursor about the account again holds this.
+    rechecking: Arc<tokio::sync::Mutex<()>>,
     /// This process's runs that have not ended.
     live: Mutex<HashMap<String, Stop>>,
     tasks: TaskTracker,
@@ -70,7 +70,7 @@ impl Runs {
             slots: Slots::new(settings.max_runs),
             is_fake: !settings.backend.reaches_cursor(),
             host: OnceLock::new(),
-            key_checked_at: Mutex::default(),
+            rechecking: Arc::default(),
             live: Mutex::default(),
             tasks: TaskTracker::new(),
             closing: CancellationToken::new(),
@@ -90,6 +90,10 @@ impl Runs {
     /// Names the client of this process's jobs and sessions. The first name counts.
     pub fn set_host(&self, name: &str) {
         self.host.get_or_init(|| name.to_owned());
+    }
+
+    pub fn delegating_client(&self) -> String {
+        self.host.get().map_or("command line", String::as_str).to_owned()
     }
 
     pub fn owner_id(&self) -> &str {
@@ -127,19 +131,6 @@ impl Runs {
             return Err(Code::Conflict.because(format!("`{id}` is still going. Cancel it first.")));
         }
         self.store.delete_run(id).await
-    }
-
-    /// A run is often the first to learn that the key is revoked or Cursor is down, which every page should then say.
-    fn recheck_key_after(&self, failure: &Failure) {
-        let mut checked_at = self.key_checked_at.lock();
-        let is_due = checked_at.is_none_or(|checked_at| checked_at.elapsed() > RECHECK_KEY_AFTER);
-        if is_due && matches!(failure.code, Code::InvalidCursorApiKey | Code::CursorUnreachable) {
-            *checked_at = Some(Instant::now());
-            let cursor = self.cursor.clone();
-            self.spawn_until_closed(async move {
-                cursor.check_key().await.ok();
-            });
-        }
     }
 
     /// Gives live runs `grace` to end by themselves, stops the others, and cleans up after them.

@@ -3,7 +3,7 @@
 use serde::de::DeserializeOwned;
 use sqlx::types::Json;
 
-use super::{Store, Transaction, previews};
+use super::{Store, Transaction, images};
 use crate::types::failure::Result;
 
 #[derive(Debug, Clone, Copy, sqlx::Type)]
@@ -55,7 +55,7 @@ impl Transaction {
                 transaction.sql("(?, ?, ?)").bind(link.to_vec()).bind(previous.map(Vec::from)).bind(document.to_vec());
             },
         );
-        let preview_of = |(digest, body): (&Digest, &String)| Some((*digest, previews::without_image_data(body)?));
+        let preview_of = |(digest, body): (&Digest, &String)| Some((*digest, images::without_image_data(body)?));
         let previews: Vec<_> = digests.iter().zip(&documents).filter_map(preview_of).collect();
         let add_row = |transaction: &mut Self, (digest, body): (Digest, String)| {
             transaction.sql("(?, ?)").bind(digest.to_vec()).bind(body);

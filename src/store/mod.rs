@@ -6,6 +6,7 @@ mod conversations;
 mod details;
 mod documents;
 mod events;
+mod images;
 mod jobs;
 mod listing;
 mod preferences;

@@ -317,3 +317,12 @@ async fn an_agent_on_the_official_sdk_understands_us() {
     let cancelled = mcp.call("cursor_cancel", next).await;
     assert_eq!(json!([cancelled["turn_status"], cancelled["session_state"]]), json!(["cancelled", "live"]));
 }
+
+#[tokio::test]
+async fn a_call_with_half_a_character_is_answered() {
+    let (_sandbox, mut mcp) = sessions().await;
+    let params = json!({"name": "cursor_session_status", "arguments": {"session_id": "cut HALF"}});
+    let call = json!({"jsonrpc": "2.0", "id": 99, "method": "tools/call", "params": params});
+    mcp.write_line(&call.to_string().replace("HALF", r"\ud83d")).await;
+    assert_contains(&mcp.finish(99).await["message"], "cut \u{fffd}");
+}

@@ -47,7 +47,11 @@ impl Sandbox {
 impl Mcp {
     pub async fn write(&mut self, mut message: Value) {
         message["jsonrpc"] = "2.0".into();
-        self.input.write_all(format!("{message}\n").as_bytes()).await.unwrap();
+        self.write_line(&message.to_string()).await;
+    }
+
+    pub async fn write_line(&mut self, line: &str) {
+        self.input.write_all(format!("{line}\n").as_bytes()).await.unwrap();
     }
 
     pub async fn request(&mut self, method: &str, params: Value) -> Value {

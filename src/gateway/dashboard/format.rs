@@ -46,8 +46,8 @@ pub trait Cents {
 
 impl Cents for f64 {
     fn dollars(&self) -> String {
-        // Most single runs cost less than a cent.
-        format!("${:.*}", if *self > 0.0 && *self < 10.0 { 4 } else { 2 }, self / 100.0)
+        // A short run can cost less than a cent.
+        format!("${:.*}", if *self > 0.0 && *self < 1.0 { 4 } else { 2 }, self / 100.0)
     }
 }
 
@@ -180,7 +180,7 @@ mod tests {
             ["999", "1k", "12.3k", "123k", "1M"]
         );
         assert_eq!([850, 4200, 185_000].map(|n: i64| n.duration()), ["850 ms", "4.2 s", "3 min 5 s"]);
-        assert_eq!([0.0, 1.2, 1234.0].map(|cents: f64| cents.dollars()), ["$0.00", "$0.0120", "$12.34"]);
+        assert_eq!([0.0, 0.12, 1234.0].map(|cents: f64| cents.dollars()), ["$0.00", "$0.0012", "$12.34"]);
     }
 
     #[test]

@@ -110,9 +110,13 @@ pub fn offers<'a>(catalogue: &'a Catalogue, default: &Model, chosen: &[Model]) -
 /// The banner shows a failure.
 pub async fn refresh(State(relay): State<Arc<Relay>>) -> Redirect {
     let (done, finished) = tokio::sync::oneshot::channel();
-    let cursor = relay.cursor.clone();
+    let (cursor, runs) = (relay.cursor.clone(), relay.runs.clone());
     relay.runs.spawn_until_closed(async move {
-        done.send(tokio::join!(cursor.check_key(), cursor.refresh_catalogue())).ok();
+        let (key, catalogue) = tokio::join!(cursor.check_key(), cursor.refresh_catalogue());
+        if key.and(catalogue).is_err() {
+            runs.recheck_account();
+        }
+        done.send(()).ok();
     });
     timeout(REFRESH_TIMEOUT, finished).await.ok();
     Redirect::to("/models")

@@ -87,6 +87,16 @@ async fn the_estimate_of_a_job_has_cursors_prompt_in_each_model_call() {
 }
 
 #[tokio::test]
+async fn a_job_that_is_still_going_has_its_estimate_on_record() {
+    let (sandbox, mut mcp) = worker().await;
+    sandbox.agent_does(json!([{"read": "a"}, {"hang": true}]));
+    mcp.start(json!({})).await;
+    let gateway = sandbox.serve().await;
+    let tokens = async || gateway.get("/api/usage").await.ok()["total"]["input_tokens"].as_i64().unwrap();
+    eventually("the estimate", async || tokens().await > 2 * HARNESS_TOKENS).await;
+}
+
+#[tokio::test]
 async fn the_estimate_of_an_unfinished_loop_has_the_cache() {
     let (sandbox, gateway) = on_local().await;
     sandbox.agent_does(json!([calling("a"), calling("b"), calling("c")]));

@@ -48,3 +48,14 @@ async fn a_refusal_keeps_no_text_and_no_key() {
         assert_lacks(sandbox.everything_in("home"), private);
     }
 }
+
+#[tokio::test]
+async fn a_job_that_is_refused_is_listed_too() {
+    let (sandbox, mut mcp) = worker().await;
+    mcp.refused("cursor_execute", mcp.task(json!({"model": "gpt-nine"})), "model_not_found").await;
+    let [refusal] = <[Value; 1]>::try_from(refusals(&sandbox.serve().await).await).unwrap();
+    assert_eq!(
+        json!([refusal["client"], refusal["project"], refusal["model"]]),
+        json!(["test", mcp.project, "gpt-nine"])
+    );
+}
