@@ -7,6 +7,7 @@ mod support;
 
 mod bridge_life;
 mod checks;
+mod cleanup;
 mod cloud_faults;
 mod cloud_jobs;
 mod copies;
@@ -28,6 +29,7 @@ mod storage_faults;
 mod subagents;
 mod undo;
 mod upgrades;
+mod wheel;
 mod worker;
 
 mod prelude {

@@ -52,11 +52,7 @@ impl Shell {
     fn quoted(self, word: &str) -> String {
         match self {
             Self::Posix => text::shell_quoted(word),
-            Self::PowerShell => {
-                // Typographic quotes end a string too.
-                let doubled = |c: char| c.to_string().repeat(if "'‘’‚‛".contains(c) { 2 } else { 1 });
-                format!("'{}'", text::join(word.chars().map(doubled), ""))
-            }
+            Self::PowerShell => text::powershell_quoted(word),
         }
     }
 }
