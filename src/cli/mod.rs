@@ -236,7 +236,7 @@ impl Flags {
 
 /// One thread is plenty for waiting on Cursor, and spares every event a hop between threads.
 fn block_on<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let runtime = tokio::runtime::Builder::new_current_thread().thread_stack_size(STACK_BYTES).enable_all().build()?;
     let result = runtime.block_on(work);
     // A read of standard input may still be blocking a thread.
     runtime.shutdown_background();

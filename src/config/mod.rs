@@ -39,6 +39,9 @@ pub enum BackendChoice {
 }
 
 impl BackendChoice {
+    /// A client that was set up on `fake` sends this, so that a gateway which bills turns it away.
+    pub const FAKE_ONLY_HEADER: &str = "x-relay-fake-only";
+
     /// Whether requests go to Cursor, and so need a key and cost money.
     pub fn reaches_cursor(self) -> bool {
         self != Self::Fake

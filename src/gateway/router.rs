@@ -1,6 +1,6 @@
 //! The gateway's routes, and the guards in front of them.
 
-use axum::extract::Request;
+use axum::extract::{Request, State};
 use axum::http::{HeaderValue, header};
 use axum::middleware::{self, Next};
 use axum::response::{IntoResponse, Response};
@@ -10,6 +10,7 @@ use serde_json::json;
 
 use super::state::Gateway;
 use super::{api, auth, control, dashboard, error, limits, protocols};
+use crate::config::BackendChoice;
 use crate::types::failure::Code;
 
 pub fn router(gateway: Gateway) -> Router {
@@ -17,7 +18,7 @@ pub fn router(gateway: Gateway) -> Router {
 
     let api = api::routes().merge(dashboard::api_routes()).fallback(protocols::unknown_route).layer(bearer_or_cookie);
     Router::new()
-        .nest("/v1", protocols::routes(&gateway))
+        .nest("/v1", protocols::routes(&gateway).layer(middleware::from_fn_with_state(gateway.clone(), guard_trial)))
         .nest("/api", limits::apply(api))
         .nest("/control", control::routes(&gateway))
         .route("/healthz", get(async || Json(json!({"status": "ok"}))))
@@ -25,6 +26,17 @@ pub fn router(gateway: Gateway) -> Router {
         .layer(middleware::from_fn(guard_host))
         .layer(middleware::map_response(async |response| error::render(response, error::default_body)))
         .with_state(gateway)
+}
+
+/// A client keeps its key while the gateway is replaced, so its key command alone cannot keep a trial free.
+async fn guard_trial(State(gateway): State<Gateway>, request: Request, next: Next) -> Response {
+    let is_trial = request.headers().contains_key(BackendChoice::FAKE_ONLY_HEADER);
+    if is_trial && gateway.relay.settings.backend.reaches_cursor() {
+        let message = "This client was started on the backend `fake`, but the gateway now bills your Cursor plan. \
+            Nothing ran. Start the client again.";
+        return Code::Conflict.because(message).into_response();
+    }
+    next.run(request).await
 }
 
 /// A page on the web can point its own name at 127.0.0.1, but cannot make the browser send ours.

@@ -155,12 +155,12 @@ async fn the_plugins_install_in_both_hosts_and_are_not_doubled() {
         for plugin in plugins {
             add_plugin(&sandbox, name, plugin).await;
         }
-        assert_contains(sandbox.read(configuration), BINARY);
+        assert_contains(sandbox.read(configuration), "--max-wait");
         assert_contains(
             sandbox.relay(&["install", name, "--tools", "all"]).await.success(),
             "not registered a second time",
         );
-        assert_lacks(sandbox.read(configuration), BINARY);
+        assert_lacks(sandbox.read(configuration), "--max-wait");
     }
     let servers = run(&mut sandbox.host("codex", &["mcp", "list"])).await.success();
     run(&mut sandbox.host("claude", &["plugin", "validate", "--strict", repository])).await.success();

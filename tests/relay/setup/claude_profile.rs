@@ -124,11 +124,23 @@ async fn without_the_bridge_one_command_gives_an_answer_in_text() {
     assert_eq!(sandbox.status().await["background"], true, "the gateway has to outlive the client");
 }
 
+#[tokio::test]
+async fn a_trial_on_fake_is_not_billed_although_it_has_the_key_of_a_real_gateway() {
+    let (sandbox, gateway) = on_cloud().await;
+    sandbox.relay(&["install", "claude", "--backend", "fake", "--port", &gateway.port().to_string()]).await.success();
+    let file = "home/.claude/cursor.settings.json";
+    let mut settings: Value = sandbox.read(file).parse().unwrap();
+    settings["apiKeyHelper"] = format!("echo {RELAY_KEY}").into();
+    sandbox.write(file, settings.to_string());
+    assert_contains(on_profile(&sandbox, "Hi", &[]).await.failure(), "Nothing ran");
+    assert_eq!(sandbox.cloud.agents_made(), 0);
+}
+
 async fn interactive(sandbox: &Sandbox) -> Terminal<'_> {
     let trusted = json!({sandbox.path("project").to_str().unwrap(): {"hasTrustDialogAccepted": true}});
     sandbox.write("home/.claude.json", json!({"hasCompletedOnboarding": true, "projects": trusted}).to_string());
     let mut terminal = sandbox.terminal(&[BINARY, "claude"]);
-    terminal.wait_for("for shortcuts").await;
+    terminal.wait_for("manual mode on").await;
     terminal
 }
 

@@ -5,7 +5,7 @@ use indexmap::IndexSet;
 use serde_json::{Value, json};
 
 use super::{Claude, DEFAULT_MODEL_VARIABLE, HOOK_COMMAND};
-use crate::config::{Compat, Setting};
+use crate::config::{BackendChoice, Compat, Setting};
 use crate::setup::clients::json_file::{JsonFile, replace_in_list};
 use crate::setup::clients::profile::{KEY_REFRESH_MS, LOOPBACK};
 use crate::setup::clients::{FileChange, Invocation, Profile, ProfileState};
@@ -165,7 +165,7 @@ fn write(file: &mut JsonFile, profile: &Profile, proxy_exemptions: &str) -> Resu
             variables.extend(names.iter().map(|name| ((*name).to_owned(), value.into())));
         };
         set(&[ADDRESS], &profile.address());
-        set(&[HEADERS], &format!("{}: {}", Compat::HEADER, offer.compat()));
+        set(&[HEADERS], &headers(profile));
         set(&[KEY_REFRESH], &KEY_REFRESH_MS.to_string());
         set(&PROXY_EXEMPTIONS, proxy_exemptions);
         set(&ALIASES, &offer.default_model);
@@ -180,6 +180,16 @@ fn write(file: &mut JsonFile, profile: &Profile, proxy_exemptions: &str) -> Resu
         set(&Setting::KEYS.map(Setting::name), "");
         Some(())
     })
+}
+
+/// The mode comes last, where [`Claude::profile_state`] looks for it.
+fn headers(profile: &Profile) -> String {
+    let mode = format!("{}: {}", Compat::HEADER, profile.offer.compat());
+    if profile.settings.backend.reaches_cursor() {
+        mode
+    } else {
+        format!("{}: 1\n{mode}", BackendChoice::FAKE_ONLY_HEADER)
+    }
 }
 
 fn is_our_variable(name: &str) -> bool {

@@ -3,7 +3,7 @@
 use anyhow::Result;
 use toml_edit::Value;
 
-use crate::config::Compat;
+use crate::config::{BackendChoice, Compat};
 use crate::setup::clients::profile::KEY_REFRESH_MS;
 use crate::setup::clients::toml_file::TomlFile;
 use crate::setup::clients::{Invocation, Profile, ProfileState};
@@ -21,6 +21,12 @@ pub fn write(file: &mut TomlFile, profile: &Profile) -> Result<()> {
     file.set(&path("request_max_retries"), 0)?;
     file.set(&path("stream_max_retries"), 0)?;
     file.set(&compat_header(), profile.offer.compat().to_string())?;
+    let fake_only = path(&format!("http_headers.{}", BackendChoice::FAKE_ONLY_HEADER));
+    if profile.settings.backend.reaches_cursor() {
+        file.remove(&fake_only);
+    } else {
+        file.set(&fake_only, "1")?;
+    }
     // Codex refuses a key command beside any of these.
     for other_way in ["env_key", "experimental_bearer_token", "requires_openai_auth"] {
         file.remove(&path(other_way));
