@@ -45,6 +45,8 @@ const PATHS: &[&str] = &[
     "/runs?q=the+pars",
     "/runs?q=case",
     "/runs?q=the&kind=session",
+    "/runs?q=the&conversation=thread-7",
+    "/runs?q=the&status=failed",
 ];
 
 pub async fn run() {

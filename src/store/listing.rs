@@ -11,6 +11,7 @@ use crate::util::clock::Millis;
 
 /// The index `runs_by_short_id` covers this much of the end of an id.
 pub const SHORT_ID_BYTES: usize = 8;
+const MAX_CANDIDATES: u16 = 1000;
 
 #[derive(Debug, Default, Clone)]
 pub struct RunFilter {
@@ -44,7 +45,7 @@ impl Store {
         }
         let mut query = QueryBuilder::new(SELECT_RUNS);
         query.push("WHERE seq IN (");
-        filter.select_matches(&mut query);
+        filter.select_matches(&mut query, self.few_candidates(&filter).await?);
         query.push(" DESC LIMIT ").push_bind(i64::from(limit) + 1).push(") ORDER BY seq DESC");
 
         let mut runs: Vec<RecordedRun> = query.build_query_as().fetch_all(&self.readers).await?;
@@ -53,9 +54,27 @@ impl Store {
         Ok(RunPage { next: runs.last().filter(|_| has_more).map(|run| run.seq), runs })
     }
 
+    /// Returns the runs that a search's other filters leave, if those are few.
+    ///
+    /// A common word would else have nearly every run read, only to be turned down.
+    async fn few_candidates(&self, filter: &RunFilter) -> Result<Option<Vec<i64>>> {
+        let is_narrowed = !filter.statuses.is_empty()
+            || filter.kind.is_some()
+            || filter.model.is_some()
+            || filter.conversation.is_some();
+        if filter.search.is_none() || !is_narrowed {
+            return Ok(None);
+        }
+        let mut query = QueryBuilder::new("SELECT json_group_array(seq) FROM (");
+        RunFilter { search: None, ..filter.clone() }.select_matches(&mut query, None);
+        query.push(" DESC LIMIT ").push_bind(MAX_CANDIDATES).push(")");
+        let Json::<Vec<i64>>(candidates) = query.build_query_scalar().fetch_one(&self.readers).await?;
+        Ok((candidates.len() < MAX_CANDIDATES.into()).then_some(candidates))
+    }
+
     pub async fn count_runs(&self, filter: &RunFilter) -> Result<i64> {
         let mut query = QueryBuilder::new("SELECT count(*) FROM (");
-        filter.select_matches(&mut query);
+        filter.select_matches(&mut query, None);
         Ok(query.push(")").build_query_scalar().fetch_one(&self.readers).await?)
     }
 
@@ -76,7 +95,7 @@ impl Store {
 
 impl RunFilter {
     /// Starts from the narrowest index there is, and ends with `ORDER BY` its column.
-    fn select_matches(&self, query: &mut QueryBuilder<Sqlite>) {
+    fn select_matches(&self, query: &mut QueryBuilder<Sqlite>, candidates: Option<Vec<i64>>) {
         let search = self.search.as_deref().map(str::trim).filter(|search| !search.is_empty());
         let id = search.filter(|search| looks_like_id(search));
         let seq = if search.is_some() && id.is_none() { "run_search.rowid" } else { "seq" };
@@ -91,6 +110,13 @@ impl RunFilter {
             (.., Some(_)) => query.push("runs INDEXED BY runs_by_conversation WHERE true"),
             (.., None) => query.push("runs INDEXED BY runs_by_facets WHERE true"),
         };
+
+        if let Some(candidates) = candidates {
+            // The lower bound also ends the search early, and at once if there is no candidate.
+            query.push(format_args!(" AND {seq} >= ")).push_bind(candidates.iter().min().copied().unwrap_or(i64::MAX));
+            query.push(format_args!(" AND +{seq} IN (SELECT value FROM json_each(")).push_bind(Json(candidates));
+            query.push("))");
+        }
 
         // That index is of use only if all its columns are named. Elsewhere the `+` keeps SQLite from choosing it.
         let uses_facets = search.is_none() && self.conversation.is_none();

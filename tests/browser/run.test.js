@@ -19,6 +19,14 @@ test("the curl command is copied as it is shown", () =>
     assert.equal(copied, await page.locator("#curl").textContent());
   }));
 
+test("a run with large images is a small page", () =>
+  onRun(async (page) => {
+    await page.getByText("user, with 3 images").waitFor();
+    await page.getByText("What is this?", { exact: true }).waitFor();
+    assert.match(await page.locator("#curl").textContent(), /\/request .*-d @-$/s);
+    assert.ok((await page.content()).length < 20_000);
+  }));
+
 test("a pending command is shown whole", () =>
   inBrowser(async (page) => {
     for (const address of [`/runs/${RUN}`, "/", "/runs", "/conversations"]) {

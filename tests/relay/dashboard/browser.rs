@@ -50,7 +50,7 @@ browser_tests! {
         empty_pages_are_accessible: plain(),
         markup_stays_text_and_full_pages_are_accessible_in_both_themes: plain(),
         pages_are_readable_at_every_width: after(&["old"], "UPDATE runs SET created_at = created_at - 3 * 86400000"),
-        messages_show_no_raw_backticks: with_cursor_failing(&[Route::Create], Fault::error(500, "internal", "Oops")),
+        messages_show_no_raw_backticks: with_a_run_that_cursor_failed(),
     }
     playground {
         an_answer_is_streamed_or_whole: plain(),
@@ -62,6 +62,7 @@ browser_tests! {
     }
     run {
         the_curl_command_is_copied_as_it_is_shown: after(&["otter"], ""),
+        a_run_with_large_images_is_a_small_page: with_large_images(),
         a_pending_command_is_shown_whole:
             waiting_turn(json!({"run": format!("echo `date` {}\n  rm -rf build\rls", "x".repeat(290))})),
         a_pending_plan_is_shown_whole:
@@ -166,9 +167,17 @@ async fn with_each_kind_of_failure() -> Scene {
     scene
 }
 
-async fn with_cursor_failing(routes: &[Route], fault: Fault) -> Scene {
+async fn with_large_images() -> Scene {
     let scene = plain().await;
-    routes.iter().for_each(|route| scene.sandbox.cloud.fail(*route, vec![fault.clone(); 100]));
+    let image = json!({"type": "input_image", "image_url": PNG.replace('=', &"A".repeat(1_000_001))});
+    let content = json!([{"type": "input_text", "text": "What is this?"}, image, image, image]);
+    let reply = scene.gateway.create(json!({"input": [{"role": "user", "content": content}]})).await;
+    Scene { run_id: reply.id().to_owned(), ..scene }
+}
+
+async fn with_a_run_that_cursor_failed() -> Scene {
+    let scene = plain().await;
+    scene.sandbox.cloud.fail(Route::Create, vec![Fault::error(500, "internal", "Oops"); 100]);
     scene.gateway.ask("hello").await;
     scene
 }
