@@ -100,11 +100,18 @@ pub fn offers<'a>(catalogue: &'a Catalogue, default: &Model, chosen: &[Model]) -
         let all = listed.chain(entry.variants.is_empty().then(|| selected.clone()));
         let option = |model: Model| VariantOption {
             spec: model.to_string(),
-            label: model.params.listed(),
+            label: label(&model),
             selected: model == *selected,
         };
         Some(Offer { entry, variants: all.map(option).collect(), usual })
     })
+}
+
+/// A narrow box cuts the end off a label, so the parameter that doubles the price comes first.
+fn label(variant: &Model) -> String {
+    let mut params = variant.params.clone();
+    params.sort_by_key(|param| param.id != "fast");
+    params.listed()
 }
 
 /// The banner shows a failure.
