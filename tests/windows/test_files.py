@@ -95,7 +95,7 @@ def test_a_change_that_keeps_size_and_time_is_seen(user):
 
 def test_a_deleted_file_leaves_the_snapshot_cache(user):
     def cached():
-        return b"".join(pack.read_bytes() for pack in user.home.glob(".cursor-relay/snapshots/*/pack"))
+        return b"".join(pack.read_bytes() for pack in user.home.glob(".cursor-relay/snapshots/*/pack*"))
 
     user.write("kept", "harmless")
     user.write("private", "a secret")

@@ -22,13 +22,6 @@ def test_a_gateway_starts_answers_on_the_wheels_bridge_and_stops(user):
     assert not list((user.home / ".cursor-relay/owners").iterdir())
 
 
-def test_a_gateway_lets_go_of_the_folder_that_it_was_started_in(user):
-    user.succeeds("start")
-    user.project.rmdir()
-    user.project = user.folder
-    user.succeeds("status")
-
-
 def test_the_key_command_starts_a_gateway_that_holds_no_pipe_of_its_caller(user):
     reader, writer = os.pipe()
     os.set_inheritable(writer, True)

@@ -26,6 +26,7 @@ const NAME_LENGTH: usize = 32;
 /// A new layout of the index takes a new name.
 const INDEX: &str = "index-2";
 const PACK: &str = "pack";
+const OLD_PACK: &str = "pack.old";
 const NEW_PACK: &str = "pack.new";
 /// This file was last modified when a snapshot used the cache.
 const LOCK: &str = "lock";
@@ -64,11 +65,13 @@ impl Cache {
         if self.pack.length() == used_bytes(&self.index) {
             return Ok(());
         }
-        let new_path = self.folder.join(NEW_PACK);
+        let [path, old_path, new_path] = [PACK, OLD_PACK, NEW_PACK].map(|name| self.folder.join(name));
         let replaced = self.copy_used_contents(&new_path).and_then(|moved| {
             // After a crash, the old index must not be read with the new pack.
             files::unless_missing(fs::remove_file(self.folder.join(INDEX)))?;
-            fs::rename(&new_path, self.folder.join(PACK))?;
+            // Windows can rename a file that is open, but may refuse to replace it.
+            fs::rename(&path, &old_path)?;
+            fs::rename(&new_path, &path)?;
             Ok(moved)
         });
         let (pack, contents) = replaced.inspect_err(|_| {
@@ -78,7 +81,7 @@ impl Cache {
         for (entry, content) in self.index.values_mut().zip(contents) {
             entry.content = content;
         }
-        Ok(())
+        fs::remove_file(old_path)
     }
 
     /// Returns the new pack, and where it has the content of each entry of the index.
