@@ -7,17 +7,27 @@ use std::time::Duration;
 use serde_json::json;
 
 use crate::measure::{median, millis, prose, row, table, timed};
+use crate::support::chat::user;
 use crate::support::cloud::{Play, Step};
 use crate::support::process::Process;
+use crate::support::protocol::Protocol;
 use crate::support::sandbox::{Sandbox, tool};
 use crate::support::{CURSOR_KEY, RELAY_KEY, eventually};
 
 /// The contenders take turns, so that a slow spell of the machine hits both.
-const ROUNDS: usize = 5;
+pub const ROUNDS: usize = 5;
+
+pub struct Contender<'a> {
+    pub url: &'a str,
+    pub process: Process,
+    pub protocol: Protocol,
+}
 
 pub struct Work {
     pub label: &'static str,
     pub prompt_bytes: usize,
+    /// Coding agents ask for their text not to be stored.
+    pub store: bool,
     /// In each round.
     pub requests: usize,
     pub play: fn(&str) -> Play,
@@ -30,26 +40,41 @@ fn deltas(count: usize) -> impl Iterator<Item = Step> {
 pub const BURST: Work = Work {
     label: "1 KB prompt, 200 deltas at once",
     prompt_bytes: 1000,
+    store: false,
     requests: 100,
     play: |_| Play::new(deltas(200)),
 };
 
-const WORK: [Work; 5] = [
+pub const LONG_PROMPT: Work = Work {
+    label: "42 KB prompt, 5 deltas",
+    prompt_bytes: 42_000,
+    store: false,
+    requests: 50,
+    play: |_| Play::new(deltas(5)),
+};
+const HUGE_PROMPT: Work = Work { label: "1 MB prompt, 5 deltas", prompt_bytes: 1_000_000, requests: 20, ..LONG_PROMPT };
+
+const WORK: [Work; 8] = [
     BURST,
+    Work { label: "the same, stored", store: true, ..BURST },
     Work {
-        label: "the same, deltas paced",
+        label: "1 KB prompt, 200 deltas paced",
         prompt_bytes: 1000,
+        store: false,
         requests: 6,
         play: |_| Play::new(deltas(200).flat_map(|delta| [Step::Pause(Duration::from_millis(1)), delta])),
     },
     Work {
         label: "1 KB prompt, 2,000 deltas at once",
         prompt_bytes: 1000,
+        store: false,
         requests: 20,
         play: |_| Play::new(deltas(2000)),
     },
-    Work { label: "42 KB prompt, 5 deltas", prompt_bytes: 42_000, requests: 50, play: |_| Play::new(deltas(5)) },
-    Work { label: "1 MB prompt, 5 deltas", prompt_bytes: 1_000_000, requests: 20, play: |_| Play::new(deltas(5)) },
+    LONG_PROMPT,
+    Work { label: "the same, stored", store: true, ..LONG_PROMPT },
+    HUGE_PROMPT,
+    Work { label: "the same, stored", store: true, ..HUGE_PROMPT },
 ];
 
 pub async fn run() {
@@ -85,7 +110,7 @@ pub async fn run() {
     println!("\nListening after {start_up:.1} ms.");
 }
 
-/// Mean CPU, with the clean-up that follows a request, and median time to the end of the stream.
+/// Returns the mean CPU and the median time of Responses requests.
 pub async fn cpu_and_time(
     sandbox: &Sandbox,
     http: &reqwest::Client,
@@ -93,16 +118,26 @@ pub async fn cpu_and_time(
     process: Process,
     work: &Work,
 ) -> (f64, f64) {
+    measure(sandbox, http, &Contender { url, process, protocol: Protocol::Responses }, work).await
+}
+
+/// Mean CPU, with the clean-up that follows a request, and median time to the end of the stream.
+pub async fn measure(sandbox: &Sandbox, http: &reqwest::Client, contender: &Contender<'_>, work: &Work) -> (f64, f64) {
+    let Contender { url, process, protocol } = *contender;
     sandbox.cloud.account().improvise = work.play;
     let ask = async || {
         // A prompt that has been stored before would be cheaper.
         static SEED: AtomicUsize = AtomicUsize::new(0);
         let seed = SEED.fetch_add(1, Ordering::Relaxed);
-        let request = http.post(format!("{url}/v1/responses")).bearer_auth(RELAY_KEY);
-        let request =
-            request.json(&json!({"model": "grok-4.6", "input": prose(work.prompt_bytes, seed), "stream": true}));
+        let history = [user(&prose(work.prompt_bytes, seed))];
+        let body = json!({"model": "grok-4.6", protocol.history_field(): history, "stream": true, "store": work.store});
+        let request = http.post(format!("{url}{}", protocol.path())).bearer_auth(RELAY_KEY).json(&body);
         let (time, body) = timed(async { request.send().await.unwrap().text().await.unwrap() }).await;
-        assert!(body.contains("response.completed") && body.contains("tok4 "), "{body}");
+        assert!(
+            ["response.completed", "[DONE]", "message_stop"].iter().any(|end| body.contains(end))
+                && body.contains("tok4 "),
+            "{body}"
+        );
         time
     };
     ask().await;

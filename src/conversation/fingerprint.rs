@@ -8,7 +8,6 @@ use serde_json::Value;
 
 use super::prepare::Prepared;
 use super::{Format, ToolInput};
-use crate::types::content::Image;
 use crate::types::event::ToolCall;
 use crate::types::item::{Item, Role};
 use crate::util::json;
@@ -85,10 +84,7 @@ impl HistoryHashes {
         let mut digest = self.next_digest();
         digest.field(speaker).field(&*item.text());
         for image in item.images() {
-            digest.field(match image {
-                Image::Inline { base64, .. } => &**base64,
-                Image::Url(url) => url,
-            });
+            digest.field(image.data());
         }
         self.item_count += 1;
         self.add_step(&digest);

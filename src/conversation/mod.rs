@@ -34,6 +34,7 @@ use crate::store::{ResponseDetails, Run, Store};
 use crate::types::event::Event;
 use crate::types::failure::Result;
 use crate::util::redact::Redactor;
+use crate::util::threads;
 use kept_agent::KeptAgent;
 use parked::AgentPool;
 use responder::Responder;
@@ -71,7 +72,9 @@ impl Conversations {
     pub async fn reply(self: &Arc<Self>, request: Request) -> Result<Reply> {
         let prepared = self.prepare(request).await?;
         self.runs.check_budget().await?;
-        Responder::spawn(self, prepared)
+        let bytes = prepared.request.items.iter().map(|item| item.text_bytes() + item.image_bytes()).sum();
+        let conversations = self.clone();
+        threads::run_beside_if_large(bytes, move || Responder::spawn(&conversations, prepared)).await
     }
 
     /// Whether any run is waiting for a client's tool outputs.

@@ -26,7 +26,8 @@ pub fn for_held_run(new_items: &[Item], reply_rule: Option<&str>, delimiter: &De
         }
     }
     let added = Transcript::continuing(&others, reply_rule).render_parts(delimiter);
-    let room_of_last = MAX_RESULT_BYTES.checked_sub(text_bytes(&added)).filter(|room| *room >= MIN_OUTPUT_BYTES)?;
+    let added_bytes = if added.is_empty() { 0 } else { Content::text_bytes(&added) + "\n".len() };
+    let room_of_last = MAX_RESULT_BYTES.checked_sub(added_bytes).filter(|room| *room >= MIN_OUTPUT_BYTES)?;
 
     let (last, earlier) = outputs.split_last_mut()?;
     for output in earlier {
@@ -37,14 +38,9 @@ pub fn for_held_run(new_items: &[Item], reply_rule: Option<&str>, delimiter: &De
     Some(outputs)
 }
 
-/// Each part counts one more, for the line break that joins them.
-pub fn text_bytes(content: &[Content]) -> usize {
-    content.iter().filter_map(Content::text).map(|text| text.len() + 1).sum()
-}
-
 /// Keeps the start and the end, where a command says what it does and how it went.
 fn cut_to_fit(content: &mut Vec<Content>, max_bytes: usize) {
-    if text_bytes(content) <= max_bytes {
+    if Content::text_bytes(content) <= max_bytes {
         return;
     }
     let whole = text::join(content.iter().filter_map(Content::text), "\n");

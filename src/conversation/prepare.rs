@@ -2,7 +2,7 @@
 
 use super::tool_rule;
 use super::tools::ToolRegistry;
-use super::{Conversations, FieldNames, Request, Storage, ToolChoice};
+use super::{Conversations, FieldNames, Request, ToolChoice};
 use crate::config::Compat;
 use crate::model::Model;
 use crate::types::backend::Backend;
@@ -13,6 +13,7 @@ use crate::types::item::{self, Item};
 const STRICT_REFUSAL: &str = "This request declares tools, which the compat mode `strict` refuses. Use `tools` for \
     real tool calls (it needs Cursor's SDK Bridge) or `codex-text` for an answer in text. Set the mode with \
     RESPONSES_COMPAT, or per request with the header x-relay-compat.";
+const MAX_TEXT_BYTES: usize = 8 * 1024 * 1024;
 const OWN_TOOLS_ASIDE: &str = "Answer directly in text, without using any of your own tools.";
 
 /// A request that can be served, with its whole history in `request.items` and its tools in `tool_registry`.
@@ -25,7 +26,6 @@ pub(super) struct Prepared {
     pub tools_withheld: bool,
     pub estimated_tokens: i64,
     pub conversation: Option<String>,
-    pub keeps_text: bool,
 }
 
 impl Prepared {
@@ -52,10 +52,6 @@ impl Prepared {
 }
 
 impl Conversations {
-    pub async fn keeps_text_of(&self, request: &Request) -> Result<bool> {
-        Ok(request.storage != Storage::NoText || self.store.preferences().await?.keep_all_text)
-    }
-
     pub(super) async fn prepare(&self, mut request: Request) -> Result<Prepared> {
         let (cursor, fields) = (&self.cursor, request.fields);
         let declares_tools = !request.tools.is_empty();
@@ -85,6 +81,8 @@ impl Conversations {
         // Cursor cannot be given reasoning back, and no client depends on that.
         request.items.retain(|item| !matches!(item, Item::Reasoning(_)));
         check_images(&mut request, backend)?;
+        refuse_huge(&request)?;
+        let estimated_tokens = request.estimated_tokens();
 
         let preferences = self.store.preferences().await?;
         let resolved = cursor.resolve(&request.model, &preferences.gateway_model).await?;
@@ -96,8 +94,7 @@ impl Conversations {
             request.ignored.push(fields.tools.to_owned());
         }
         Ok(Prepared {
-            keeps_text: self.keeps_text_of(&request).await?,
-            estimated_tokens: request.estimated_tokens(),
+            estimated_tokens,
             tool_registry: ToolRegistry::new(std::mem::take(&mut request.tools)),
             conversation: request.caller.conversation.clone().or(earlier_conversation),
             model: resolved.model,
@@ -138,6 +135,16 @@ fn refuse_empty(items: &[Item], fields: &FieldNames) -> Result<()> {
         matches!(item, Item::Message { .. }) && item.text().trim().is_empty() && item.images().next().is_none()
     }) {
         return Err(Failure::invalid(fields.items, "there is nothing to answer. Send a message."));
+    }
+    Ok(())
+}
+
+/// No model takes this much, and Cursor's bridge would spend seconds on it while every other run waits.
+fn refuse_huge(request: &Request) -> Result<()> {
+    let instruction_bytes = request.instructions.as_ref().map_or(0, String::len);
+    if instruction_bytes + request.items.iter().map(Item::text_bytes).sum::<usize>() > MAX_TEXT_BYTES {
+        let message = "The prompt is too long: it has more than 8 MB of text. Send less history.";
+        return Err(Code::RequestTooLarge.because(message).at(request.fields.items));
     }
     Ok(())
 }

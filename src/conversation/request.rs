@@ -69,8 +69,8 @@ pub struct OutputLimit {
     pub counts_reasoning: bool,
 }
 
-/// What the client wants kept of its run. The user can have all text kept.
-#[derive(Clone, Copy, PartialEq)]
+/// What is kept of a run, from the least to the most.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Storage {
     NoText,
     Text,

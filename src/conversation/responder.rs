@@ -18,6 +18,7 @@ use crate::cursor::Prompt;
 use crate::cursor::local::{AgentOptions, Rights};
 use crate::runs::{self, AgentUse, LiveRun, NewRun, Slot, UpstreamRun, Work};
 use crate::store::{Continuation, Kind, Level, Part, ResponseDetails};
+use crate::types::content::Content;
 use crate::types::event::{Event, Outcome, ToolCall, Usage};
 use crate::types::failure::{Code, Failure, Result};
 use crate::types::item::{Item, Role};
@@ -73,7 +74,7 @@ impl Responder {
             model: &prepared.model,
             origin: request.caller.origin.clone(),
             conversation: prepared.conversation.take().or(claim.conversation),
-            prompt: prepared.keeps_text.then_some(&last_message),
+            prompt: (request.storage != Storage::NoText).then_some(&last_message),
             details: ResponseDetails {
                 ignored: std::mem::take(&mut request.ignored),
                 stored: request.storage == Storage::Retrievable,
@@ -163,7 +164,7 @@ impl Responder {
         };
         self.note_continuation(live);
         live.run.details.client_wait_ms = parked_at.elapsed().as_millis().try_into().ok();
-        live.run.details.sent_bytes = outputs.iter().map(|output| outputs::text_bytes(&output.content)).sum();
+        live.run.details.sent_bytes = outputs.iter().map(|output| Content::text_bytes(&output.content)).sum();
         self.has_sent = true;
         self.has_resumed = true;
         live.resume(&held, outputs).await?;

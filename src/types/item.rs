@@ -82,8 +82,20 @@ impl Item {
         }
     }
 
+    /// This is the length of [`Self::text`], without joining its parts.
+    pub fn text_bytes(&self) -> usize {
+        match self {
+            Self::Reasoning(text) | Self::ToolCall(ToolCall { arguments: text, .. }) => text.len(),
+            Self::Message { content, .. } | Self::ToolOutput { content, .. } => Content::text_bytes(content),
+        }
+    }
+
+    pub fn image_bytes(&self) -> usize {
+        self.images().map(|image| image.data().len()).sum()
+    }
+
     pub fn estimated_tokens(&self) -> i64 {
-        TOKENS_PER_ITEM + Usage::tokens_in(self.text().len()) + self.images().map(|_| TOKENS_PER_IMAGE).sum::<i64>()
+        TOKENS_PER_ITEM + Usage::tokens_in(self.text_bytes()) + self.images().map(|_| TOKENS_PER_IMAGE).sum::<i64>()
     }
 }
 

@@ -9,4 +9,5 @@ pub mod private;
 pub mod redact;
 pub mod secrets;
 pub mod text;
+pub mod threads;
 pub mod trace;

@@ -4,12 +4,14 @@ pub mod acp;
 pub mod bridge;
 pub mod chat;
 pub mod cloud;
+pub mod day;
 pub mod gateway;
 pub mod hosts;
 pub mod mcp;
 pub mod process;
 pub mod protocol;
 pub mod sandbox;
+pub mod terminal;
 
 use std::time::{Duration, Instant};
 

@@ -1,7 +1,10 @@
 //! Reading an image from a request, within what Cursor takes.
 
+use std::sync::Arc;
+
 use base64::Engine;
-use base64::engine::general_purpose::STANDARD_PAD_INDIFFERENT;
+use base64::engine::Simd;
+use base64::engine::general_purpose::PAD_INDIFFERENT;
 
 use crate::types::content::Image;
 
@@ -21,13 +24,14 @@ pub fn from_base64(media_type: &str, base64: &str) -> Result<Image, String> {
         return Err(format!("Cursor takes only {}.", Image::TYPES.join(", ")));
     }
     // The `base64` command wraps its lines.
-    let base64 = base64.replace(['\r', '\n'], "");
-    match STANDARD_PAD_INDIFFERENT.decode(&base64).map(|bytes| bytes.len()) {
+    let is_wrapped = memchr::memchr2(b'\r', b'\n', base64.as_bytes()).is_some();
+    let base64: Arc<str> = if is_wrapped { base64.replace(['\r', '\n'], "").into() } else { base64.into() };
+    match Simd::standard(PAD_INDIFFERENT).decode(&*base64).map(|bytes| bytes.len()) {
         Ok(0) | Err(_) => Err("the image is not valid base64.".to_owned()),
         Ok(size) if size > Image::MAX_BYTES => {
             Err("Cursor takes images of up to 15 MB. Send a smaller one.".to_owned())
         }
-        Ok(_) => Ok(Image::Inline { mime_type, base64: base64.into() }),
+        Ok(_) => Ok(Image::Inline { mime_type, base64 }),
     }
 }
 

@@ -7,18 +7,19 @@ use axum::extract::State;
 use axum::http::{HeaderMap, HeaderValue};
 use axum::response::{IntoResponse, Response};
 use axum::routing::{MethodRouter, post};
-use bytes::Bytes;
 use tokio::sync::mpsc::Receiver;
 
 use super::draft::Draft;
 use super::protocol::Protocol;
 use super::{body, caller, options, replay, stream};
 use crate::config::Compat;
-use crate::conversation::{Caller, Reply, Request};
+use crate::conversation::{Caller, Reply, Request, Storage};
+use crate::gateway::limits::WholeBody;
 use crate::gateway::state::Gateway;
 use crate::relay::Relay;
 use crate::types::event::Event;
 use crate::types::failure::{Failure, Result};
+use crate::util::threads;
 
 pub fn create<P: Protocol>() -> MethodRouter<Gateway> {
     post(handle::<P>)
@@ -33,7 +34,11 @@ pub fn compat(relay: &Relay, headers: &HeaderMap) -> Result<Compat> {
     mode.ok_or_else(|| Failure::invalid(Compat::HEADER, format!("the header must be {}.", Compat::CHOICES)))
 }
 
-async fn handle<P: Protocol>(State(relay): State<Arc<Relay>>, headers: HeaderMap, body: Bytes) -> Result<Response> {
+async fn handle<P: Protocol>(
+    State(relay): State<Arc<Relay>>,
+    headers: HeaderMap,
+    WholeBody(body): WholeBody,
+) -> Result<Response> {
     let caller = caller::from_headers(P::NAME, &headers);
     let origin = caller.origin.clone();
     let (request, encoder) = match parse::<P>(&relay, caller, &headers, body).await {
@@ -75,20 +80,25 @@ async fn parse<P: Protocol>(
     relay: &Relay,
     mut caller: Caller,
     headers: &HeaderMap,
-    raw_body: Bytes,
+    raw_body: Vec<u8>,
 ) -> Result<(Request, Option<P::Encoder>)> {
     let compat = compat(relay, headers)?;
-    let (encoder, request) = {
+    let keeps_all_text = relay.store.preferences().await?.keep_all_text;
+    threads::run_beside_if_large(raw_body.len(), move || {
         let body = body::decode(&raw_body, P::EXAMPLE_BODY)?;
-        (P::encoder(&body), P::parse(body)?)
-    };
-    options::check_tool_count(&request.tools, P::FIELDS.tools)?;
-    caller::refine(&mut caller.origin, &request);
-    let mut request = Request { caller, compat, ..request };
-    if relay.conversations.keeps_text_of(&request).await? {
-        replay::record::<P>(body::without_byte_order_mark(&raw_body), &mut request);
-    }
-    Ok((request, encoder))
+        let (encoder, request) = (P::encoder(&body), P::parse(body)?);
+        options::check_tool_count(&request.tools, P::FIELDS.tools)?;
+        caller::refine(&mut caller.origin, &request);
+        let mut request = Request { caller, compat, ..request };
+        if keeps_all_text {
+            request.storage = request.storage.max(Storage::Text);
+        }
+        if request.storage != Storage::NoText {
+            replay::record::<P>(body::without_byte_order_mark(&raw_body), &mut request);
+        }
+        Ok((request, encoder))
+    })
+    .await
 }
 
 async fn whole<P: Protocol>(mut draft: Draft, mut events: Receiver<Event>) -> Result<Response> {

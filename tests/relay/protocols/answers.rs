@@ -11,6 +11,7 @@ crate::for_each_protocol!(
     a_sentence_before_fenced_json_does_not_void_it,
     a_file_is_refused_in_the_newest_message_and_noted_in_an_older_one,
     half_a_character_is_ordinary_json,
+    a_large_prompt_is_answered_and_a_huge_one_refused,
     a_kept_request_can_be_sent_again_from_its_page,
 );
 
@@ -87,6 +88,16 @@ async fn half_a_character_is_ordinary_json(protocol: Protocol) {
     let body = Chat::without_tools(protocol, "cut HALF").body.to_string().replace("HALF", r"\ud83d");
     assert_eq!(send(gateway.request(Method::POST, protocol.path()).body(body)).await.turn().text, "Hi there");
     assert_contains(sandbox.cloud.last_prompt(), "cut \u{fffd}");
+}
+
+async fn a_large_prompt_is_answered_and_a_huge_one_refused(protocol: Protocol) {
+    let (sandbox, gateway) = on_cloud().await;
+    Chat::without_tools(protocol, &"x".repeat(8 * 1024 * 1024 + 1))
+        .send(&gateway)
+        .await
+        .error(413, "request_too_large");
+    assert_eq!(Chat::without_tools(protocol, &"x".repeat(2_000_000)).send(&gateway).await.turn().text, "Hi there");
+    assert_eq!(sandbox.cloud.agents_made(), 1);
 }
 
 async fn a_kept_request_can_be_sent_again_from_its_page(protocol: Protocol) {

@@ -10,3 +10,4 @@ mod messages;
 mod real_clients;
 mod responses;
 mod tool_choice;
+mod working_day;

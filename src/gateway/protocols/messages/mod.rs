@@ -11,7 +11,6 @@ use std::sync::Arc;
 
 use axum::routing::post;
 use axum::{Json, Router};
-use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -20,10 +19,12 @@ use super::protocol::Protocol;
 use super::replay::sent_field;
 use super::{body, serve};
 use crate::conversation::{FieldNames, Request};
+use crate::gateway::limits::WholeBody;
 use crate::gateway::state::Gateway;
 use crate::types::failure::{Failure, Result};
 use crate::types::item::Item;
 use crate::types::origin::ProtocolName;
+use crate::util::threads;
 
 pub struct Messages;
 
@@ -68,7 +69,10 @@ pub fn instructions(description: &[Arc<Value>]) -> Option<String> {
 }
 
 /// This asks Cursor nothing. Claude Code calls it some twenty times for one `/context`.
-async fn count_tokens(body: Bytes) -> Result<Json<Value>> {
-    let request = request::parse(body::decode(&body, Messages::EXAMPLE_BODY)?)?;
-    Ok(Json(json!({"input_tokens": request.estimated_tokens(), "estimated": true})))
+async fn count_tokens(WholeBody(body): WholeBody) -> Result<Json<Value>> {
+    threads::run_beside_if_large(body.len(), move || {
+        let request = request::parse(body::decode(&body, Messages::EXAMPLE_BODY)?)?;
+        Ok(Json(json!({"input_tokens": request.estimated_tokens(), "estimated": true})))
+    })
+    .await
 }
