@@ -185,8 +185,11 @@ fn gateway_advice(profile: &Profile, client: Client) -> Result<String> {
     };
     let resuming = if client == Client::Codex { format!("\n  To resume: {plain} resume") } else { String::new() };
     Ok(format!(
-        "\nTo run {name} on Cursor's models: {launcher}\n  Or: {plain}{resuming}\n  Each starts the gateway if need be.\n  \
-         Mode: {}. {mode}",
+        "
+To run {name} on Cursor's models: {launcher}
+  Or: {plain}{resuming}
+  Each starts the gateway if need be.
+  Mode: {}. {mode}",
         profile.offer.compat()
     ))
 }

@@ -2,7 +2,7 @@
 
 use std::ffi::OsString;
 use std::io::IsTerminal;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Context, Result, bail};
@@ -19,10 +19,7 @@ use crate::types::failure::Code;
 /// Returns the client's command, ready for [`become_client`].
 pub async fn prepare(settings: Settings, client: Client, args: Vec<OsString>) -> Result<Command> {
     let program = which::which(client.program()).ok().with_context(|| not_installed(client))?;
-    if client == Client::Claude && flag_value(&args, &["--settings"]).is_some() {
-        let ours = Claude::locate()?.profile_path();
-        bail!("--settings would replace the file that points at the gateway. Add your entries to {}", ours.display());
-    }
+    check_arguments(client, &program, &args)?;
     let settings = with_saved_keys(settings).await?;
     let (gateway, outcome) = gateways::ensure_running(&settings, Fit::Exact).await?;
     if !matches!(outcome, Outcome::Found) {
@@ -68,6 +65,19 @@ pub fn become_client(command: Command) -> anyhow::Error {
         Ok(status) => std::process::exit(status.code().unwrap_or(1)),
         Err(error) => error,
     }
+}
+
+fn check_arguments(client: Client, program: &Path, args: &[OsString]) -> Result<()> {
+    if client == Client::Claude && flag_value(args, &["--settings"]).is_some() {
+        let ours = Claude::locate()?.profile_path();
+        bail!("--settings would replace the file that points at the gateway. Add your entries to {}", ours.display());
+    }
+    // On Windows, npm installs a client as a batch file.
+    let is_batch_file = program.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("cmd"));
+    if is_batch_file && args.iter().any(|arg| arg.to_string_lossy().contains(['\r', '\n'])) {
+        bail!("{} cannot take an argument with a line break. Pipe the prompt in instead.", program.display());
+    }
+    Ok(())
 }
 
 fn not_installed(client: Client) -> String {

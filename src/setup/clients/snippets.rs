@@ -169,7 +169,8 @@ import {{ createOpenAICompatible }} from \"@ai-sdk/openai-compatible\";
 import {{ generateText }} from \"ai\";
 
 const apiKey = execFileSync({program}, {args}).toString().trim();
-const cursor = createOpenAICompatible({{ name: \"cursor\", baseURL: {address}, apiKey, supportsStructuredOutputs: true }});
+const baseURL = {address};
+const cursor = createOpenAICompatible({{ name: \"cursor\", baseURL, apiKey, supportsStructuredOutputs: true }});
 console.log((await generateText({{ model: cursor({model}), prompt: \"Say hello\" }})).text);"
         ),
     }

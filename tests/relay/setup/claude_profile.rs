@@ -2,9 +2,9 @@
 
 use std::net::TcpListener;
 
-use super::terminal::Terminal;
 use crate::prelude::*;
 use crate::support::sandbox::{BINARY, Ran, free_port};
+use crate::support::terminal::Terminal;
 
 const USERS_SETTINGS: &str = "home/.claude/settings.json";
 
@@ -139,7 +139,7 @@ async fn a_trial_on_fake_is_not_billed_although_it_has_the_key_of_a_real_gateway
 async fn interactive(sandbox: &Sandbox) -> Terminal<'_> {
     let trusted = json!({sandbox.path("project").to_str().unwrap(): {"hasTrustDialogAccepted": true}});
     sandbox.write("home/.claude.json", json!({"hasCompletedOnboarding": true, "projects": trusted}).to_string());
-    let mut terminal = sandbox.terminal(&[BINARY, "claude"]);
+    let mut terminal = Terminal::open(sandbox, &[BINARY, "claude"]);
     terminal.wait_for("manual mode on").await;
     terminal
 }

@@ -4,6 +4,7 @@ use std::net::TcpListener;
 
 use crate::prelude::*;
 use crate::support::sandbox::{BINARY, free_port};
+use crate::support::terminal::Terminal;
 
 const CONFIG: &str = "home/.codex/config.toml";
 const EXEC: [&str; 6] = ["exec", "--strict-config", "--skip-git-repo-check", "-s", "workspace-write", "--json"];
@@ -100,7 +101,8 @@ async fn another_tools_catalogue_does_not_take_apply_patch_away() {
     let theirs = json!({"models": [{
         "slug": "theirs", "display_name": "Theirs", "supported_reasoning_levels": [], "shell_type": "unified_exec",
         "visibility": "list", "supported_in_api": true, "priority": 1, "support_verbosity": false,
-        "experimental_supported_tools": [], "truncation_policy": {"mode": "tokens", "limit": 1}, "base_instructions": "",
+        "experimental_supported_tools": [], "truncation_policy": {"mode": "tokens", "limit": 1},
+        "base_instructions": "",
     }]});
     sandbox.write("home/.codex/theirs.json", theirs.to_string());
     sandbox.relay(&["install", "codex"]).await.success();
@@ -132,7 +134,7 @@ async fn the_resume_command_that_codex_prints_goes_on_at_the_gateway() {
     sandbox.relay(&["stop"]).await.success();
 
     sandbox.agent_told_does("Go on", json!([{"say": "Resumed here"}]));
-    let mut terminal = sandbox.terminal(&["codex", "resume", started["thread_id"].as_str().unwrap(), "Go on"]);
+    let mut terminal = Terminal::open(&sandbox, &["codex", "resume", started["thread_id"].as_str().unwrap(), "Go on"]);
     terminal.wait_for("Resumed here").await;
     assert_contains(sandbox.read(CONFIG), BINARY);
 }

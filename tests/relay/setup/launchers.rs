@@ -3,6 +3,7 @@
 use crate::prelude::*;
 use crate::support::process::Process;
 use crate::support::sandbox::BINARY;
+use crate::support::terminal::Terminal;
 
 async fn with_client(name: &str, script: &str) -> Sandbox {
     let sandbox = Sandbox::new().await.with("CURSOR_RELAY_PORT", 0).with_first_on_path("bin");
@@ -49,7 +50,7 @@ async fn a_key_for_one_launch_leaves_the_saved_one() {
 #[tokio::test]
 async fn without_a_key_a_terminal_is_asked_for_it() {
     let sandbox = with_client("codex", "echo the client runs").await.without("CURSOR_API_KEY");
-    let mut terminal = sandbox.terminal(&[BINARY, "codex"]);
+    let mut terminal = Terminal::open(&sandbox, &[BINARY, "codex"]);
     terminal.wait_for("Paste it here").await;
     terminal.type_once_hidden(&format!("{CURSOR_KEY}\r")).await;
     terminal.wait_for("the client runs").await;

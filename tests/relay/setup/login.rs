@@ -2,6 +2,7 @@
 
 use crate::prelude::*;
 use crate::support::sandbox::{BINARY, Ran};
+use crate::support::terminal::Terminal;
 
 const SAVED: &str = "home/.cursor-relay/.env";
 
@@ -61,7 +62,7 @@ async fn a_mistyped_key_stops_install_and_can_be_corrected() {
 #[tokio::test]
 async fn a_typed_key_is_not_shown_and_a_wrong_one_is_asked_for_again() {
     let sandbox = without_key().await;
-    let mut terminal = sandbox.terminal(&[BINARY, "login"]);
+    let mut terminal = Terminal::open(&sandbox, &[BINARY, "login"]);
     terminal.wait_for("Paste it here").await;
     terminal.type_once_hidden("crsr_mistyped\r").await;
     terminal.wait_for("does not accept").await;

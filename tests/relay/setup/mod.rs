@@ -9,6 +9,5 @@ mod install;
 mod launchers;
 mod login;
 mod snippets;
-mod terminal;
 mod trace;
 mod usage;
