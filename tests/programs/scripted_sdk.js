@@ -23,7 +23,7 @@ function withinLimit(text, maxBytes) {
 }
 
 function log(kind, fields) {
-  fs.appendFileSync(path.join(folder, "log"), `${JSON.stringify({ kind, at: performance.timeOrigin + performance.now(), ...fields })}\n`);
+  fs.appendFileSync(path.join(folder, "log"), `${JSON.stringify({ kind, bridge: process.pid, at: performance.timeOrigin + performance.now(), ...fields })}\n`);
 }
 
 function takeScript(prompt) {

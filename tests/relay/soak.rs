@@ -1,13 +1,14 @@
 //! Many requests under random faults. This is the short form; `scripts/soak` runs the long one.
 
 use std::cell::RefCell;
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use futures_util::{StreamExt, stream};
 
 use crate::prelude::*;
 use crate::support::chat::{Chat, calling, calls};
 use crate::support::process::Process;
+use crate::support::protocol::{Protocol, Turn};
 
 fn size(short: usize, full: usize) -> usize {
     if std::env::var("SOAK").is_ok_and(|form| form == "full") { full } else { short }
@@ -27,18 +28,14 @@ fn answer_to(case: usize) -> Vec<String> {
 /// The right text, or an error that says so. Returns whether it completed.
 fn is_right_or_honest(reply: &Reply, expected: &str) -> bool {
     assert_lacks(&reply.body, "secret_0123456789");
-    if reply.status != 200 {
-        assert!(reply.body.parse::<Value>().unwrap()["error"]["code"].is_string());
-        return false;
-    }
-    let (response, text) = (reply.response(), reply.text());
-    let is_completed = response["status"] == "completed";
-    assert!(
-        if is_completed { text == expected } else { expected.starts_with(&text) && response["error"].is_object() },
-        "{}",
-        reply.body
-    );
-    is_completed
+    let Turn { text, error, .. } = reply.turn();
+    assert_ne!(error.as_deref(), Some(""), "{}", reply.body);
+    assert!(if error.is_none() { text == expected } else { expected.starts_with(&text) }, "{}", reply.body);
+    error.is_none()
+}
+
+fn protocol_of(case: usize) -> Protocol {
+    Protocol::ALL[dice(case, "protocol", Protocol::ALL.len())]
 }
 
 async fn nothing_is_left(sandbox: &Sandbox, gateway: &Gateway) {
@@ -82,9 +79,10 @@ async fn cloud_case(sandbox: &Sandbox, gateway: &Gateway, case: usize) -> bool {
             .cloud
             .fail(route, (!sandbox.cloud.has_faults(route)).then(|| faults[dice(case, "kind", faults.len())].clone()));
     }
-    let request = send(gateway.post(
-        &json!({"input": case.to_string(), "stream": dice(case, "stream", 3) > 0, "store": case.is_multiple_of(2)}),
-    ));
+    let mut chat = Chat::without_tools(protocol_of(case), &case.to_string());
+    chat.body["stream"] = (dice(case, "stream", 3) > 0).into();
+    chat.body["store"] = case.is_multiple_of(2).into();
+    let request = chat.send(gateway);
     let patience = if matches!(dice(case, "fault", 20), 4 | 5) { dice(case, "leave", 200) } else { 120_000 };
     match tokio::time::timeout(Duration::from_millis(patience as u64), request).await {
         Ok(reply) => is_right_or_honest(&reply, &answer_to(case).concat()),
@@ -144,13 +142,11 @@ async fn local_case(sandbox: &Sandbox, gateway: &Gateway, case: usize) -> bool {
     // For the agents that replace one lost in a crash, this case's or another's.
     (0..3).for_each(|_| sandbox.agent_told_does(&words, say.clone().into()));
 
-    let mut chat = Chat::new(&words);
+    let mut chat = Chat::speaking(protocol_of(case), &words);
     let converse = async {
-        let mut reply = send(gateway.post(&chat.body)).await;
-        if reply.status == 200 && !calls(&reply).is_empty() {
-            reply.output().into_iter().for_each(|item| chat.push(item));
-            chat.add_outputs(&reply);
-            reply = send(gateway.post(&chat.body)).await;
+        let mut reply = chat.send(gateway).await;
+        if !calls(&reply).is_empty() {
+            reply = chat.answer(gateway, &reply).await;
         }
         is_right_or_honest(&reply, &answer.concat())
     };
@@ -160,15 +156,30 @@ async fn local_case(sandbox: &Sandbox, gateway: &Gateway, case: usize) -> bool {
     outcome.unwrap_or(false)
 }
 
+/// Only an agent that has died with its bridge may be replaced.
+fn assert_no_repeat_within_one_bridge(sandbox: &Sandbox) {
+    let mut seen = HashSet::new();
+    for send in sandbox.sdk_saw("send") {
+        let case = send["text"].as_str().unwrap().split("\ncase ").nth(1).unwrap().split('.').next().unwrap();
+        assert!(seen.insert((send["bridge"].to_string(), case.to_owned())), "case {case} ran twice");
+    }
+}
+
 #[tokio::test]
 async fn local_requests_under_faults() {
     let (sandbox, gateway) = on_local().await;
-    let count = size(80, 2000);
-    let cases = stream::iter(0..count).map(|case| local_case(&sandbox, &gateway, case)).buffer_unordered(4);
-    let completed = cases.filter(|is_completed| std::future::ready(*is_completed)).count().await;
+    let (per_round, mut completed, mut heaps) = (size(20, 500), 0, Vec::new());
+    for round in 0..4 {
+        let cases =
+            stream::iter(round * per_round..(round + 1) * per_round).map(|case| local_case(&sandbox, &gateway, case));
+        completed += cases.buffer_unordered(4).filter(|is_completed| std::future::ready(*is_completed)).count().await;
+        heaps.push(Process::of(&gateway.process).megabytes("RssAnon"));
+    }
     nothing_is_left(&sandbox, &gateway).await;
-    println!("{completed} of {count} completed; heap {:.1} MB", Process::of(&gateway.process).megabytes("RssAnon"));
-    assert!(completed > count * 2 / 3);
+    println!("{completed} of {} completed; heap after each quarter, MB: {heaps:.1?}", 4 * per_round);
+    assert!(completed > 4 * per_round * 2 / 3);
+    assert!(heaps[3] < heaps[1] + 8.0, "{heaps:?}");
+    assert_no_repeat_within_one_bridge(&sandbox);
     gateway.terminate().await;
     eventually("the end of every bridge", async || sandbox.processes().is_empty()).await;
     assert_eq!(sandbox.everything_in("home/.cursor-relay/owners"), "");

@@ -12,6 +12,7 @@ use crate::types::failure::Failure;
 use crate::types::item::Output;
 use crate::util::clock::{self, Millis};
 
+#[derive(Default)]
 pub struct Draft {
     pub id: String,
     pub model: String,
@@ -34,13 +35,10 @@ impl Draft {
             id: run.id.clone(),
             model: run.model.clone(),
             client: run.origin.client.clone(),
-            stop_sequence: None,
+
             created_at: run.created_at,
             description,
-            output: Output::default(),
-            usage: None,
-            outcome: None,
-            ended_at: None,
+            ..Self::default()
         }
     }
 

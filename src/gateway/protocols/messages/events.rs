@@ -14,6 +14,7 @@ const MAX_PINGS_IN_A_ROW: usize = 240;
 
 #[derive(Default)]
 pub struct EventEncoder {
+    shows_thinking: bool,
     /// This is the index of the open block, or else of the next.
     index: usize,
     open_block: Option<BlockKind>,
@@ -105,7 +106,8 @@ impl Encoder for EventEncoder {
 
     fn keep_alive(&mut self, draft: &Draft, out: &mut SseWriter) {
         self.pings_in_a_row += 1;
-        if self.pings_in_a_row <= MAX_PINGS_IN_A_ROW {
+        let can_send_delta = self.open_block.is_some() || self.shows_thinking;
+        if self.pings_in_a_row <= MAX_PINGS_IN_A_ROW || !can_send_delta {
             return write(out, Event::Ping);
         }
         if self.open_block.is_none() {
@@ -116,6 +118,10 @@ impl Encoder for EventEncoder {
 }
 
 impl EventEncoder {
+    pub fn new(shows_thinking: bool) -> Self {
+        Self { shows_thinking, ..Self::default() }
+    }
+
     fn open(&mut self, content_block: Block, out: &mut SseWriter) {
         self.open_block = Some(match content_block {
             Block::Text { .. } => BlockKind::Text,
@@ -138,4 +144,25 @@ impl EventEncoder {
 
 fn write(out: &mut SseWriter, event: Event) {
     out.event((&event).into(), &event);
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn long_silence(shows_thinking: bool) -> String {
+        let (mut encoder, mut out) = (EventEncoder::new(shows_thinking), SseWriter::default());
+        (0..2 * MAX_PINGS_IN_A_ROW + 2).for_each(|_| encoder.keep_alive(&Draft::default(), &mut out));
+        String::from_utf8(out.take().into()).unwrap()
+    }
+
+    #[test]
+    fn a_long_silence_has_empty_thoughts_if_the_client_takes_thinking() {
+        let events = long_silence(true);
+        assert_eq!(
+            (events.matches("event: content_block_start").count(), events.matches("thinking_delta").count()),
+            (1, 2)
+        );
+        assert!(!long_silence(false).contains("content_block"));
+    }
 }

@@ -42,7 +42,7 @@ impl Protocol for Messages {
     }
 
     fn encoder(body: &Self::Body) -> Option<Self::Encoder> {
-        (body.stream == Some(true)).then(events::EventEncoder::default)
+        (body.stream == Some(true)).then(|| events::EventEncoder::new(body.wants_thinking()))
     }
 
     fn parse(body: Self::Body) -> Result<Request> {

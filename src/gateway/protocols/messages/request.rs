@@ -86,7 +86,7 @@ pub fn parse(body: Body) -> Result<Request> {
         ("mcp_servers", has_mcp_servers, "Declare their tools in `tools`, and call them yourself."),
         ("container", body.container.is_some(), "There is no code execution here."),
     ])?;
-    let mut ignored = body.ignored();
+    let (mut ignored, shows_reasoning) = (body.ignored(), body.wants_thinking());
     let items = input::read(body.messages, &mut ignored)?;
     let tools = body.tools.unwrap_or_default().into_iter().enumerate();
     let OutputConfig { effort, format: wire_format } = body.output_config.unwrap_or_default();
@@ -99,8 +99,7 @@ pub fn parse(body: Body) -> Result<Request> {
         tool_choice: body.tool_choice.map_or(Ok(ToolChoice::Auto), tool_choice)?,
         parallel_calls: !one_at_a_time,
         format: wire_format.or(body.output_format).map_or(Ok(Format::Text), format)?,
-        // A client that has not asked for thinking takes the first block for the answer.
-        shows_reasoning: body.thinking.is_some_and(|thinking| thinking.kind != "disabled"),
+        shows_reasoning,
         output_limit: body.max_tokens.map(|tokens| OutputLimit { tokens: tokens.get(), counts_reasoning: true }),
         stop_sequences: options::stop_sequences(body.stop_sequences.unwrap_or_default(), "stop_sequences")?,
         ignored: ignored.into_names(),
@@ -116,6 +115,11 @@ pub fn refuse_prefill(request: &Request) -> Result<()> {
 }
 
 impl Body {
+    /// A client that has not asked for thinking takes the first block for the answer.
+    pub fn wants_thinking(&self) -> bool {
+        self.thinking.as_ref().is_some_and(|thinking| thinking.kind != "disabled")
+    }
+
     fn ignored(&self) -> Ignored {
         Ignored::those_given(&[
             ("temperature", self.temperature.is_some()),
