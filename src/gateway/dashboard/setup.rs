@@ -1,7 +1,6 @@
 //! Setup: the checklist, and the configuration for each client.
 
 use std::path::PathBuf;
-use std::time::Duration;
 
 use askama::Template;
 use axum::Router;
@@ -19,9 +18,6 @@ use crate::setup::clients::codex::Codex;
 use crate::setup::clients::snippets::{self, Snippet};
 use crate::setup::clients::{self, Client, Invocation, McpServer, Profile, ProfileState};
 use crate::types::failure::{Code, Failure, Result};
-
-/// After this the page is shown as loading, and its script asks again with `?wait`.
-const FIRST_LOAD_TIMEOUT: Duration = Duration::from_secs(2);
 
 #[derive(Template)]
 #[template(path = "setup.html")]
@@ -63,17 +59,21 @@ pub fn routes() -> Router<Gateway> {
         .route("/setup/clients", get(other_clients))
 }
 
+/// The checks ask Cursor, so the page comes without them, and its script asks again with `?wait`.
 async fn checklist(State(gateway): State<Gateway>, page: Page, RawQuery(query): RawQuery) -> Result<Html<String>> {
-    let max_wait = if query.as_deref() == Some("wait") { Duration::MAX } else { FIRST_LOAD_TIMEOUT };
-    // The checks run to their end even if the page does not wait, or they would leave temporary folders behind.
+    let checks = if query.as_deref() == Some("wait") { run_checks(&gateway).await } else { None };
+    let sample_request = snippets::sample_request(&gateway.relay.settings.home, gateway.port).map_err(unusable)?;
+    render(&Checklist { page, checks, sample_request })
+}
+
+/// They run to their end even if the reader leaves, or they would leave temporary folders behind.
+async fn run_checks(gateway: &Gateway) -> Option<Vec<Check>> {
     let (sender, checks) = oneshot::channel();
     let (relay, port) = (gateway.relay.clone(), gateway.port);
     gateway.relay.runs.spawn(async move {
         sender.send(checks::set_up(&relay, port).await).ok();
     });
-    let checks = tokio::time::timeout(max_wait, checks).await.ok().and_then(Result::ok);
-    let sample_request = snippets::sample_request(&gateway.relay.settings.home, port).map_err(unusable)?;
-    render(&Checklist { page, checks, sample_request })
+    checks.await.ok()
 }
 
 async fn client_page(State(gateway): State<Gateway>, page: Page, client: Client) -> Result<Html<String>> {

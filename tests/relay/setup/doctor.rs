@@ -169,13 +169,15 @@ async fn the_page_sees_a_new_bridge_and_a_mended_sandbox_at_once() {
 }
 
 #[tokio::test]
-async fn a_page_that_does_not_wait_for_a_slow_bridge_leaves_no_temporary_files() {
+async fn a_reader_who_does_not_wait_for_a_slow_bridge_leaves_no_temporary_files() {
     let sandbox = Sandbox::new().await.with_scripted_bridge();
     let (go, ended, bridge) = (sandbox.path("go"), sandbox.path("ended"), sandbox.path("bridge"));
     let script = format!("until [ -e {go:?} ]; do sleep 0.05; done; echo >> {ended:?}; exec {bridge:?} \"$@\"");
     let slow = sandbox.script("slow", &script);
     let (sandbox, gateway) = serving(sandbox.with("CURSOR_SDK_BRIDGE_BIN", slow)).await;
     assert_contains(gateway.get("/setup").await.body, "Checking with Cursor");
+    let impatient = gateway.request(Method::GET, "/setup?wait").timeout(Duration::from_secs(2));
+    assert!(impatient.send().await.unwrap_err().is_timeout());
 
     sandbox.write("go", "");
     eventually("the start of both bridges", async || sandbox.read("ended").len() == 2).await;
