@@ -96,7 +96,8 @@ pub async fn run() {
         let mut columns: [Vec<f64>; 5] = Default::default();
         for _ in 0..ROUNDS {
             for (column, (url, process)) in contenders.into_iter().enumerate() {
-                let (cpu, time) = cpu_and_time(&sandbox, &ours.http, url, process, work).await;
+                let contender = Contender { url, process, protocol: Protocol::Responses };
+                let (cpu, time) = cpu_and_time(&sandbox, &ours.http, &contender, work).await;
                 columns[column].push(cpu);
                 columns[column + 2].push(time);
             }
@@ -110,19 +111,13 @@ pub async fn run() {
     println!("\nListening after {start_up:.1} ms.");
 }
 
-/// Returns the mean CPU and the median time of Responses requests.
+/// Mean CPU, with the clean-up that follows a request, and median time to the end of the stream.
 pub async fn cpu_and_time(
     sandbox: &Sandbox,
     http: &reqwest::Client,
-    url: &str,
-    process: Process,
+    contender: &Contender<'_>,
     work: &Work,
 ) -> (f64, f64) {
-    measure(sandbox, http, &Contender { url, process, protocol: Protocol::Responses }, work).await
-}
-
-/// Mean CPU, with the clean-up that follows a request, and median time to the end of the stream.
-pub async fn measure(sandbox: &Sandbox, http: &reqwest::Client, contender: &Contender<'_>, work: &Work) -> (f64, f64) {
     let Contender { url, process, protocol } = *contender;
     sandbox.cloud.account().improvise = work.play;
     let ask = async || {

@@ -2,9 +2,10 @@
 
 use std::time::Duration;
 
-use crate::gateway::{BURST, cpu_and_time};
+use crate::gateway::{BURST, Contender, cpu_and_time};
 use crate::measure::{median_time, side_by_side};
 use crate::support::process::Process;
+use crate::support::protocol::Protocol;
 use crate::support::sandbox::Sandbox;
 
 const PATHS: &[&str] = &[
@@ -67,8 +68,9 @@ async fn with_runs(count: i64) -> Vec<(String, f64)> {
         ));
     }
 
-    let request =
-        async || cpu_and_time(&sandbox, &gateway.http, &gateway.url, Process::of(&gateway.process), &BURST).await.1;
+    let contender =
+        Contender { url: &gateway.url, process: Process::of(&gateway.process), protocol: Protocol::Responses };
+    let request = async || cpu_and_time(&sandbox, &gateway.http, &contender, &BURST).await.1;
     results.push(("a 200-delta response".to_owned(), request().await));
     // Ten times as often as open pages do, so that the short measurement meets some of it.
     let three_open_pages = async {

@@ -4,7 +4,7 @@ use std::process::Stdio;
 
 use serde_json::json;
 
-use crate::gateway::{BURST, Contender, LONG_PROMPT, ROUNDS, measure};
+use crate::gateway::{BURST, Contender, LONG_PROMPT, ROUNDS, cpu_and_time};
 use crate::measure::{median, row, table};
 use crate::support::process::Process;
 use crate::support::protocol::Protocol;
@@ -32,7 +32,7 @@ pub async fn run() {
         let (mut cpu, mut time): ([Vec<f64>; 4], [Vec<f64>; 4]) = Default::default();
         for _ in 0..ROUNDS {
             for (column, contender) in contenders.iter().enumerate() {
-                let figures = measure(&sandbox, &ours.http, contender, &work).await;
+                let figures = cpu_and_time(&sandbox, &ours.http, contender, &work).await;
                 cpu[column].push(figures.0);
                 time[column].push(figures.1);
             }

@@ -24,6 +24,7 @@ use tokio::sync::mpsc;
 
 pub use explain::explain;
 pub use format::Format;
+pub use outputs::MAX_TOOL_OUTPUT_TOKENS;
 pub use request::{Caller, FieldNames, OutputLimit, Reference, Request, Storage, ToolChoice};
 pub use stored::Stored;
 pub use tools::{Tool, ToolInput};

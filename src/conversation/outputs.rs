@@ -8,6 +8,8 @@ use crate::util::text;
 
 /// Cursor swaps a longer result for the path of a file, which an agent without tools of its own cannot open.
 const MAX_RESULT_BYTES: usize = 40_000;
+/// Codex is told to cut its outputs to this. At four bytes a token and with its own notes, they then fit.
+pub const MAX_TOOL_OUTPUT_TOKENS: i64 = 9000;
 /// A message that leaves less than this for the output is too long to travel with it.
 const MIN_OUTPUT_BYTES: usize = 2000;
 /// This is kept free for the note on a cut.
@@ -38,19 +40,13 @@ pub fn for_held_run(new_items: &[Item], reply_rule: Option<&str>, delimiter: &De
     Some(outputs)
 }
 
-/// Keeps the start and the end, where a command says what it does and how it went.
 fn cut_to_fit(content: &mut Vec<Content>, max_bytes: usize) {
     if Content::text_bytes(content) <= max_bytes {
         return;
     }
     let whole = text::join(content.iter().filter_map(Content::text), "\n");
-    let half = (max_bytes - NOTE_BYTES) / 2;
-    let (start, end) = (text::head(&whole, half), text::tail(&whole, half));
-    let left_out = whole.len() - start.len() - end.len();
-    let note =
-        format!("[{left_out} bytes were cut here, as the output is too long. Ask for a smaller part to see them.]");
     content.retain(|part| part.text().is_none());
-    content.insert(0, Content::Text(format!("{start}\n{note}\n{end}")));
+    content.insert(0, Content::Text(text::keep_ends(&whole, max_bytes - NOTE_BYTES)));
 }
 
 #[cfg(test)]

@@ -11,7 +11,7 @@ use tokio::sync::watch;
 use super::conclusion::{unknown_findings, unreadable};
 use super::recorder::Recorder;
 use super::{DelegatedRuns, STOP_TIMEOUT};
-use crate::runs::{LiveRun, Stop, UpstreamRun, keep_ends};
+use crate::runs::{LiveRun, Stop, UpstreamRun};
 use crate::store::{JobDetails, Level, Part, PendingRequest, Progress};
 use crate::supervisor::Tag;
 use crate::types::event::{Action, Activity, Event, Outcome, Usage};
@@ -305,7 +305,7 @@ impl Watcher {
     }
 
     fn clean_whole(&self, text: &str) -> String {
-        keep_ends(&self.delegated.redactor.clean(text), MAX_COMMAND_BYTES)
+        text::keep_ends(&self.delegated.redactor.clean(text), MAX_COMMAND_BYTES)
     }
 
     fn clean_excerpt(&self, text: &str) -> String {

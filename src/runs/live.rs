@@ -215,7 +215,7 @@ impl<D: Serialize> LiveRun<D> {
     pub fn note(&mut self, level: Level, kind: &str, message: impl Into<String>) {
         self.note_count += 1;
         if self.note_count <= MAX_NOTES || self.run.ended_at.is_some() {
-            let message = keep_ends(&self.runs.redactor.clean(message), MAX_NOTE_BYTES);
+            let message = text::keep_ends(&self.runs.redactor.clean(message), MAX_NOTE_BYTES);
             self.notes.push(RunEvent {
                 run_id: self.run.id.clone(),
                 at: clock::now(),
@@ -335,15 +335,6 @@ pub(super) fn clean_origin(origin: Origin, redactor: &Redactor) -> Origin {
         project: clean(origin.project, MAX_PROJECT_BYTES),
         ..origin
     }
-}
-
-/// Leaves out the middle of a text that is too long, and says so. The end of a command matters as much as its start.
-pub fn keep_ends(whole: &str, max_bytes: usize) -> String {
-    if whole.len() <= max_bytes {
-        return whole.to_owned();
-    }
-    let (start, end) = (text::head(whole, max_bytes / 2), text::tail(whole, max_bytes / 2));
-    format!("{start}\n[{} bytes are left out here]\n{end}", whole.len() - start.len() - end.len())
 }
 
 impl<D> Drop for LiveRun<D> {

@@ -25,7 +25,7 @@ use tokio_util::task::TaskTracker;
 
 pub use budget::Budget;
 pub use driver::{AgentUse, Work, drive};
-pub use live::{LiveRun, NewRun, Stop, keep_ends};
+pub use live::{LiveRun, NewRun, Stop};
 pub use owner::Owner;
 pub use slots::{Slot, Ticket};
 pub use upkeep::{SWEEP_EVERY, interrupted, report, retention_cutoff};

@@ -23,6 +23,10 @@ pub fn last_days(count: u16, zone: &TimeZone) -> Result<Vec<(Date, Period)>> {
     (0..count).rev().map(day).collect()
 }
 
+pub fn start_of_last_days(count: u16, zone: &TimeZone) -> Result<Millis> {
+    Ok(last_days(count, zone)?.first().map_or(0, |(_, day)| day.start))
+}
+
 pub fn day_of(moment: Millis, zone: &TimeZone) -> Result<Period> {
     period_of(zone.to_datetime(Timestamp::from_millisecond(moment).map_err(out_of_range)?).date(), zone)
 }

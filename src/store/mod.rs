@@ -29,6 +29,7 @@ use sqlx::{ConnectOptions, SqliteConnection, SqlitePool};
 use tokio::sync::Mutex;
 
 pub use agents::{Agent, Bill};
+pub use calendar::start_of_last_days;
 pub use conversations::{Conversation, ConversationFilter};
 pub use details::{
     CloudDetails, Continuation, Details, JobDetails, Kind, PatchState, PendingRequest, Progress, ResponseDetails,

@@ -52,8 +52,6 @@ pub struct Latency {
 /// Each list of names has the busiest first. A client or a project is `None` where it is not known.
 #[derive(Debug)]
 pub struct UsageReport {
-    /// The range begins at this moment.
-    pub since: Millis,
     pub total: Totals,
     /// This has every day of the range, also the idle ones.
     pub days: BTreeMap<Date, Totals>,
@@ -112,7 +110,6 @@ impl Store {
         cells.iter().for_each(|cell| total.add(&cell.totals));
         let known = |name: &String| Some(name.clone()).filter(|name| !name.is_empty());
         Ok(UsageReport {
-            since,
             total,
             days: dates.into_iter().zip(by_period(&cells, periods.len())).collect(),
             models: busiest_first(cells.iter().map(|cell| (cell.model.clone(), &cell.totals))),

@@ -11,6 +11,17 @@ pub fn tail(text: &str, max_bytes: usize) -> &str {
     &text[text.ceil_char_boundary(text.len().saturating_sub(max_bytes))..]
 }
 
+/// Leaves out the middle of a text that is too long, and adds a line that says so.
+///
+/// The end of a command or of its output matters as much as the start.
+pub fn keep_ends(whole: &str, max_bytes: usize) -> String {
+    if whole.len() <= max_bytes {
+        return whole.to_owned();
+    }
+    let (start, end) = (head(whole, max_bytes / 2), tail(whole, max_bytes / 2));
+    format!("{start}\n[{} bytes were cut here, as the whole is too long]\n{end}", whole.len() - start.len() - end.len())
+}
+
 /// The longest end of `text` that `sought` begins with. More text may complete it.
 pub fn end_that_begins<'a>(text: &'a str, sought: &str) -> &'a str {
     let mut ends = (text.len().saturating_sub(sought.len())..text.len()).filter_map(|start| text.get(start..));

@@ -15,7 +15,7 @@ use super::refusals;
 use crate::gateway::query::{RunQuery, UNKNOWN, UsageQuery, encode};
 use crate::relay::{Health, Relay};
 use crate::runs::Budget;
-use crate::store::{RecordedRun, Refusal, RunFilter, Status, Totals, UsageReport};
+use crate::store::{RecordedRun, Refusal, RunFilter, Status, Totals, UsageReport, start_of_last_days};
 use crate::types::backend::Backend;
 use crate::types::failure::{Code, Result};
 
@@ -60,10 +60,18 @@ pub async fn show(
 ) -> Result<Html<String>> {
     let days = query.days()?.unwrap_or(1);
     let live = RunFilter { statuses: Status::LIVE.into(), ..RunFilter::default() };
-    let (health, live, usage, refusals, budget) = tokio::try_join!(
+    let failed_query = RunQuery {
+        status: "unsuccessful".to_owned(),
+        since: Timestamp::from_millisecond(start_of_last_days(days, &page.zone)?).unwrap_or_default().to_string(),
+        fake: page.is_fake.to_string(),
+        ..RunQuery::default()
+    };
+    let failed_filter = failed_query.filter()?;
+    let (health, live, usage, listed, refusals, budget) = tokio::try_join!(
         relay.health(Duration::ZERO),
         relay.store.runs(&live, MAX_LIVE_RUNS),
         relay.store.usage(days, &page.zone, page.is_fake),
+        relay.store.count_runs(&failed_filter),
         refusals::recent(&relay),
         relay.runs.budget(),
     )?;
@@ -71,25 +79,9 @@ pub async fn show(
         1 => Chart::of_hours(relay.store.usage_by_hour(&page.zone, page.is_fake).await?, &page.zone),
         _ => Chart::of_days(&usage.days),
     };
-    let failed = FailedRuns::count(&relay, &usage, page.is_fake).await?;
+    let address = format!("/runs?{}", failed_query.to_query_string());
+    let failed = FailedRuns { address, listed, deleted: usage.total.failed_runs - listed };
     render(&Overview { page, health, runs: live.runs, refusals, days, chart, usage, budget, failed })
-}
-
-impl FailedRuns {
-    async fn count(relay: &Relay, usage: &UsageReport, is_fake: bool) -> Result<Self> {
-        let query = RunQuery {
-            status: "unsuccessful".to_owned(),
-            since: Timestamp::from_millisecond(usage.since).unwrap_or_default().to_string(),
-            fake: is_fake.to_string(),
-            ..RunQuery::default()
-        };
-        let listed = relay.store.count_runs(&query.filter()?).await?;
-        Ok(Self {
-            address: format!("/runs?{}", query.to_query_string()),
-            listed,
-            deleted: usage.total.failed_runs - listed,
-        })
-    }
 }
 
 impl Overview {

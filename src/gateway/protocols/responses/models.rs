@@ -3,10 +3,9 @@
 use serde_json::{Value, json};
 
 use crate::config::Compat;
+use crate::conversation::MAX_TOOL_OUTPUT_TOKENS;
 use crate::model::{Catalogue, Entry, Model};
 
-/// Codex cuts a tool's output to this, at four bytes a token. With its own notes that stays below what Cursor takes.
-const TOOL_OUTPUT_TOKENS: i64 = 9000;
 /// These replace Codex's own prompt.
 const CODING_INSTRUCTIONS: &str = include_str!("instructions/coding.md");
 const TEXT_ONLY_INSTRUCTIONS: &str = include_str!("instructions/text_only.md");
@@ -46,7 +45,7 @@ fn codex_model(entry: &Entry, model: &Model, priority: usize, has_tools: bool) -
         "base_instructions": if has_tools { CODING_INSTRUCTIONS } else { TEXT_ONLY_INSTRUCTIONS },
         "shell_type": "unified_exec",
         "apply_patch_tool_type": has_tools.then_some("freeform"),
-        "truncation_policy": {"mode": "tokens", "limit": TOOL_OUTPUT_TOKENS},
+        "truncation_policy": {"mode": "tokens", "limit": MAX_TOOL_OUTPUT_TOKENS},
         "visibility": "list",
         "priority": priority,
         "supported_in_api": true,

@@ -7,12 +7,11 @@ use std::path::Path;
 use toml_edit::{Item, Value};
 
 use super::Codex;
+use crate::conversation::MAX_TOOL_OUTPUT_TOKENS;
 use crate::setup::Offer;
 use crate::setup::clients::toml_file::TomlFile;
 
 pub const CATALOGUE: &str = "model_catalog_json";
-/// Cursor's SDK drops a longer output. The gateway's catalogue gives Codex the same limit.
-const MAX_TOOL_OUTPUT_TOKENS: i64 = 9000;
 
 /// Returns what to put in place of a setting's value, or `None` if that does no harm.
 type Remedy = fn(theirs: &Item, ours: &Ours) -> Option<Value>;
