@@ -39,7 +39,7 @@ struct AssistantTurn {
 #[derive(Debug, Clone, Copy)]
 pub struct Position {
     last_step: usize,
-    digest: Hash,
+    pub digest: Hash,
 }
 
 impl Position {
@@ -71,6 +71,10 @@ impl HistoryHashes {
     pub fn end(mut self) -> Option<Position> {
         self.close_turn();
         Some(Position { last_step: self.steps.len().checked_sub(1)?, digest: self.steps.last()?.digest })
+    }
+
+    pub fn digests(&self) -> impl DoubleEndedIterator<Item = &Hash> {
+        self.steps.iter().map(|step| &step.digest)
     }
 
     /// If this history is that one and then some more, returns how many of its items that one stands for.

@@ -7,6 +7,7 @@ mod explain;
 mod fingerprint;
 mod format;
 mod kept_agent;
+mod names;
 mod outputs;
 mod parked;
 mod prepare;
@@ -37,6 +38,7 @@ use crate::types::failure::Result;
 use crate::util::redact::Redactor;
 use crate::util::threads;
 use kept_agent::KeptAgent;
+use names::ConversationNames;
 use parked::AgentPool;
 use responder::Responder;
 
@@ -46,6 +48,7 @@ pub struct Conversations {
     runs: Arc<Runs>,
     redactor: Redactor,
     pool: AgentPool<KeptAgent>,
+    names: ConversationNames,
 }
 
 /// A reply on its way. Dropping `events` cancels the run.
@@ -58,7 +61,14 @@ pub struct Reply {
 
 impl Conversations {
     pub fn start(store: Store, cursor: Arc<Cursor>, runs: Arc<Runs>, redactor: Redactor) -> Arc<Self> {
-        let conversations = Arc::new(Self { store, cursor, runs, redactor, pool: AgentPool::default() });
+        let conversations = Arc::new(Self {
+            store,
+            cursor,
+            runs,
+            redactor,
+            pool: AgentPool::default(),
+            names: ConversationNames::default(),
+        });
         let this = conversations.clone();
         conversations.runs.spawn(async move {
             tokio::select! {

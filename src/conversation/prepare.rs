@@ -54,6 +54,9 @@ impl Prepared {
 impl Conversations {
     pub(super) async fn prepare(&self, mut request: Request) -> Result<Prepared> {
         let (cursor, fields) = (&self.cursor, request.fields);
+        if let Some(refusal) = request.unreadable_part.take().filter(|_| !request.caller.resends_refused_messages) {
+            return Err(refusal);
+        }
         let declares_tools = !request.tools.is_empty();
         if declares_tools && request.compat == Compat::Strict {
             return Err(Code::ToolBridgeUnavailable.because(STRICT_REFUSAL).at(fields.tools));
@@ -152,8 +155,8 @@ fn refuse_huge(request: &Request) -> Result<()> {
 /// Only the newest message is refused. An older one comes again with every request, so it gets a note.
 fn check_images(request: &mut Request, backend: Backend) -> Result<()> {
     let fields = request.fields;
-    let newest = item::newest_user_message(&request.items).map(|index| &request.items[index]);
-    let newest_images: Vec<_> = newest.into_iter().flat_map(Item::images).collect();
+    let newest = item::newest_user_message(&request.items).filter(|_| !request.caller.resends_refused_messages);
+    let newest_images: Vec<_> = newest.into_iter().flat_map(|index| request.items[index].images()).collect();
     if newest_images.len() > Image::MAX_PER_PROMPT {
         let (count, limit) = (newest_images.len(), Image::MAX_PER_PROMPT);
         let problem = format!("the last message has {count} images, and Cursor takes {limit} at most.");

@@ -21,6 +21,8 @@ pub struct Request {
     pub previous_run: Option<String>,
     pub items: Vec<Item>,
     pub references: Vec<Reference>,
+    /// This says why a part of the user's newest message has become a note.
+    pub unreadable_part: Option<Failure>,
     pub tools: Vec<Tool>,
     pub tool_choice: ToolChoice,
     pub parallel_calls: bool,
@@ -44,6 +46,8 @@ pub struct Caller {
     pub conversation: Option<String>,
     pub subagent: Option<String>,
     pub purpose: Purpose,
+    /// The client joins a refused message to the next one, so refusing it would end the conversation for good.
+    pub resends_refused_messages: bool,
 }
 
 /// Names an item that a stored run wrote. If it is found, it takes the place of `items[position]`.
@@ -123,6 +127,7 @@ impl Request {
             previous_run: None,
             items,
             references: Vec::new(),
+            unreadable_part: None,
             tools: Vec::new(),
             tool_choice: ToolChoice::Auto,
             parallel_calls: true,

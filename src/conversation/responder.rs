@@ -7,7 +7,7 @@ use tokio::time::Instant;
 use super::answer::Answer;
 use super::context::ContextEstimate;
 use super::explain::{Explanation, explain};
-use super::fingerprint::{self, HistoryHashes};
+use super::fingerprint::{self, HistoryHashes, Position};
 use super::kept_agent::KeptAgent;
 use super::outputs;
 use super::parked::{self, Claim, Claimed, Hold, Lookup, Parked};
@@ -31,8 +31,9 @@ pub struct Responder {
     conversations: Arc<Conversations>,
     prepared: Prepared,
     answer: Answer,
-    /// A later request is matched against this. It is `None` on a backend that keeps no agents.
-    fingerprint: Option<(blake3::Hash, HistoryHashes)>,
+    /// A later request is matched against these two. The setup is `None` on a backend that keeps no agents.
+    setup: Option<blake3::Hash>,
+    hashes: HistoryHashes,
     claimed: Option<Claimed<KeptAgent>>,
     /// The agent that is answering, once the run has started.
     agent: Option<KeptAgent>,
@@ -47,20 +48,18 @@ impl Responder {
     /// Starts the run in the background. An error means that none was begun.
     pub fn spawn(conversations: &Arc<Conversations>, mut prepared: Prepared) -> Result<Reply> {
         let ticket = conversations.runs.ticket(prepared.backend)?;
-        let fingerprint = prepared.backend.keeps_agents().then(|| {
-            let mut hashes = HistoryHashes::default();
-            hashes.extend(&prepared.request.items);
-            (fingerprint::setup(&prepared), hashes)
-        });
+        let setup = prepared.backend.keeps_agents().then(|| fingerprint::setup(&prepared));
         let request = &mut prepared.request;
-        let claim = match &fingerprint {
-            Some((setup, hashes)) => conversations.pool.claim(&Lookup {
-                setup: *setup,
+        let mut hashes = HistoryHashes::default();
+        hashes.extend(&request.items);
+        let claim = match setup {
+            Some(setup) => conversations.pool.claim(&Lookup {
+                setup,
                 model: &prepared.model,
                 thread: request.caller.thread(),
                 purpose: request.caller.purpose,
                 items: &request.items,
-                hashes,
+                hashes: &hashes,
             }),
             None if parked::has_history(&request.items) => Claim::none(Continuation::RebuiltOnCloud),
             None => Claim::none(Continuation::New),
@@ -73,7 +72,11 @@ impl Responder {
             backend: prepared.backend,
             model: &prepared.model,
             origin: request.caller.origin.clone(),
-            conversation: prepared.conversation.take().or(claim.conversation),
+            conversation: prepared
+                .conversation
+                .take()
+                .or(claim.conversation)
+                .or_else(|| conversations.names.find(&hashes)),
             prompt: (request.storage != Storage::NoText).then_some(&last_message),
             details: ResponseDetails {
                 ignored: std::mem::take(&mut request.ignored),
@@ -94,7 +97,8 @@ impl Responder {
             conversations: conversations.clone(),
             prepared,
             answer,
-            fingerprint,
+            setup,
+            hashes,
             claimed: claim.claimed,
             has_sent: false,
             agent: None,
@@ -109,12 +113,18 @@ impl Responder {
         let outcome = runs::drive(&mut live, &mut self).await;
         live.keep(Part::Output, &self.answer.output.items);
         let mut outcome = live.finish(outcome, &self.answer.output.answer()).await;
-        match &mut outcome {
-            Outcome::Completed => self.park(&live.run.conversation),
-            Outcome::Failed(failure) | Outcome::Cancelled(failure) => {
-                failure.may_be_billed = self.may_be_billed(&live, failure.code);
+        if let Outcome::Failed(failure) | Outcome::Cancelled(failure) = &mut outcome {
+            failure.may_be_billed = self.may_be_billed(&live, failure.code);
+        }
+        self.hashes.extend(&self.answer.output.items);
+        if let Some(position) = std::mem::take(&mut self.hashes).end() {
+            // Unrelated conversations often open with the same question.
+            if !self.answer.output.items.is_empty() {
+                self.conversations.names.remember(&position, &live.run.conversation);
             }
-            Outcome::Incomplete => {}
+            if outcome == Outcome::Completed {
+                self.park(position, &live.run.conversation);
+            }
         }
         self.answer.end(live.run.details.context, outcome);
     }
@@ -212,7 +222,7 @@ impl Responder {
     }
 
     fn note_continuation(&self, live: &mut Live) {
-        if let Some(how) = live.run.details.continuation.filter(|_| self.fingerprint.is_some()) {
+        if let Some(how) = live.run.details.continuation.filter(|_| self.setup.is_some()) {
             let Explanation { what, why } = explain(&how);
             live.note(Level::Info, what, why);
         }
@@ -264,10 +274,8 @@ impl Responder {
             && !matches!(request.tool_choice, ToolChoice::Named(_))
     }
 
-    fn park(&mut self, conversation: &str) {
-        let (Some(agent), Some((setup, mut hashes))) = (self.agent.take(), self.fingerprint.take()) else { return };
-        hashes.extend(&self.answer.output.items);
-        let Some(position) = hashes.end() else { return };
+    fn park(&mut self, position: Position, conversation: &str) {
+        let (Some(agent), Some(setup)) = (self.agent.take(), self.setup) else { return };
         let Prepared { request, model, .. } = &self.prepared;
         let hold = agent.held.is_some().then(|| Hold {
             call_ids: self.answer.output.calls().map(|call| call.call_id.clone()).collect(),

@@ -130,7 +130,10 @@ fn record(live: &mut LiveRun<impl Serialize>, upstream: &mut UpstreamRun, event:
             live.has_produced = true;
         }
         Event::Retry(why) => live.note(Level::Warn, "retry", why),
-        Event::Usage(billed) => upstream.billed = Some(*billed),
+        Event::Usage(billed) => {
+            upstream.billed = Some(*billed);
+            live.has_produced = true;
+        }
         _ => {}
     }
 }

@@ -68,7 +68,7 @@ pub struct LiveRun<D> {
     /// This is committed along with the run at the next save.
     pub transaction: Transaction,
     pub stop: Stop,
-    /// The model has written or done something.
+    /// The model has written or done something, or Cursor has billed it.
     pub has_produced: bool,
     /// The run has changed in a way that its watchers should see, although no note says so.
     pub has_news: bool,

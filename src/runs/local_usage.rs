@@ -50,7 +50,11 @@ impl Runs {
                 // Without the run's own count of tokens, only a total that stands still is known to be whole.
                 let is_whole = latest.is_reported() || previous_total.replace(total) == Some(total);
                 let is_last_look = is_last_moment || look + 1 == PAUSES.len() || Arc::strong_count(&agent) == 1;
-                let corrected = if is_whole || is_last_look { apportion(&total, &bills) } else { Vec::new() };
+                let mut corrected = apportion(&total, &bills);
+                // A cost that several runs would share may be only that of the earlier ones so far.
+                if !is_last_look && (!is_whole || corrected.len() > 1) {
+                    corrected.clear();
+                }
                 if !corrected.is_empty() {
                     self.store.write(|transaction| record(transaction, &corrected)).await?;
                 }

@@ -6,7 +6,7 @@ use tokio::time::Instant;
 
 use crate::types::failure::Code;
 
-/// A new agent that fails later than this has probably been working, and billing.
+/// An agent that fails later than this has probably been working, and billing.
 const QUICK_FAILURE: Duration = Duration::from_secs(30);
 
 /// One agent's try at a run.
@@ -27,7 +27,8 @@ impl Attempt {
     ///
     /// Each of these is Cursor's own word that the run is over. Silence or a broken stream is not among them.
     pub fn blames_reused_agent(&self, code: Code) -> bool {
-        matches!(code, Code::AgentFailed | Code::InvalidCursorApiKey | Code::RunFailed)
+        matches!(code, Code::AgentFailed | Code::InvalidCursorApiKey)
+            || code == Code::RunFailed && self.began.elapsed() < QUICK_FAILURE
     }
 }
 
@@ -43,6 +44,7 @@ mod tests {
         tokio::time::sleep(QUICK_FAILURE).await;
         assert!(!attempt.blames_new_agent(Code::AgentFailed));
         assert!(attempt.blames_reused_agent(Code::AgentFailed));
+        assert!(!attempt.blames_reused_agent(Code::RunFailed));
         assert!(!attempt.blames_reused_agent(Code::CursorError));
     }
 }

@@ -1,17 +1,19 @@
 //! Telling from a request which client sent it, from which folder, and what for.
 
+use std::path::Path;
+
 use axum::http::HeaderMap;
 use serde::Deserialize;
 
 use crate::conversation::{Caller, Request};
 use crate::types::item::{Item, Role};
-use crate::types::origin::{Origin, ProtocolName, Purpose};
+use crate::types::origin::{Origin, Purpose};
 use crate::util::text;
 
 pub const CODEX: &str = "codex";
 pub const PI: &str = "pi";
 const CLAUDE_CODE: &str = "claude-code";
-const OPENCODE: &str = "opencode";
+pub const OPENCODE: &str = "opencode";
 
 const MAX_NAME_BYTES: usize = 200;
 const MAX_CLIENT_BYTES: usize = 40;
@@ -19,7 +21,7 @@ const MAX_FOLDER_BYTES: usize = 1000;
 /// A coding agent describes its folder in one of its first messages.
 const OPENING_ITEMS: usize = 6;
 
-pub fn from_headers(protocol: ProtocolName, headers: &HeaderMap) -> Caller {
+pub fn from_headers(headers: &HeaderMap) -> Caller {
     let header = |name| headers.get(name)?.to_str().ok().filter(|value| !value.is_empty());
     let name = |header_name| header(header_name).map(|value| text::head(value, MAX_NAME_BYTES).to_owned());
     let mut caller = Caller::default();
@@ -31,6 +33,7 @@ pub fn from_headers(protocol: ProtocolName, headers: &HeaderMap) -> Caller {
     } else if let Some(session) = name("x-claude-code-session-id") {
         caller.conversation = Some(session);
         caller.subagent = name("x-claude-code-agent-id");
+        caller.resends_refused_messages = true;
         caller.purpose = match header("x-claude-code-request-class") {
             Some("auxiliary") => Purpose::Side,
             Some("compaction") => Purpose::Compaction,
@@ -43,8 +46,7 @@ pub fn from_headers(protocol: ProtocolName, headers: &HeaderMap) -> Caller {
         caller.purpose = Purpose::Subagent;
     }
     let is_codex = headers.contains_key("x-codex-turn-metadata");
-    let client = if is_codex { Some(CODEX.to_owned()) } else { header("user-agent").and_then(client_name) };
-    caller.origin = Origin { protocol: Some(protocol), client, project: None };
+    caller.origin.client = if is_codex { Some(CODEX.to_owned()) } else { header("user-agent").and_then(client_name) };
     caller
 }
 
@@ -58,13 +60,15 @@ pub fn refine(origin: &mut Origin, request: &Request) {
     }
     let (before, after) = match origin.client.as_deref() {
         Some(CODEX) => ("<cwd>", "</cwd>"),
-        Some(CLAUDE_CODE) => ("Primary working directory: ", "\n"),
-        Some(PI) => ("Current working directory: ", "\n"),
+        Some(CLAUDE_CODE) => ("\n - Primary working directory: ", "\n"),
+        Some(PI) => ("\nCurrent working directory: ", "\n"),
         Some(OPENCODE) => ("Working directory: ", "\n"),
         _ => return,
     };
-    let folder = opening.iter().find_map(|text| text.rsplit_once(before)?.1.split(after).next());
-    origin.project = folder.map(str::trim).filter(|folder| folder.len() <= MAX_FOLDER_BYTES).map(str::to_owned);
+    // A user's own message may have these words too, and is not to be kept.
+    let is_folder = |text: &&str| text.len() <= MAX_FOLDER_BYTES && !text.contains('\n') && Path::new(text).has_root();
+    let mut folders = opening.iter().filter_map(|text| text.rsplit_once(before)?.1.split(after).next());
+    origin.project = folders.find(is_folder).map(str::to_owned);
 }
 
 fn is_from_client(item: &Item) -> bool {

@@ -4,6 +4,7 @@
 //! item becomes a note. Only the user's newest message is refused, as the user can still change that.
 
 use super::ignored::Ignored;
+use crate::conversation::Request;
 use crate::types::content::{Content, Image};
 use crate::types::failure::{Failure, Result};
 use crate::types::item::{self, Item, Role};
@@ -81,15 +82,14 @@ impl<'a> History<'a> {
         while self.refusals.pop_if(|(index, _)| *index == self.items.len()).is_some() {}
     }
 
-    pub fn finish(self) -> Result<Vec<Item>> {
-        let newest = item::newest_user_message(&self.items);
-        if let Some((_, refusal)) = self.refusals.into_iter().find(|(index, _)| Some(*index) == newest) {
-            return Err(refusal);
-        }
+    /// Returns a request that has nothing but these items so far.
+    pub fn finish(self) -> Result<Request> {
         if self.unreadable_items > 0 && self.unreadable_items == self.items.len() {
             return Err(Failure::unsupported(self.field, "Cursor can be given none of its items. Send a message."));
         }
-        Ok(self.items)
+        let newest = item::newest_user_message(&self.items);
+        let refusal = self.refusals.into_iter().find(|(index, _)| Some(*index) == newest);
+        Ok(Request { unreadable_part: refusal.map(|(_, refusal)| refusal), ..Request::plain(self.items) })
     }
 
     fn leave_out(&mut self, kind: &str, refusal: Failure) -> Content {

@@ -13,6 +13,7 @@ mod messages;
 mod models;
 mod options;
 mod protocol;
+mod refusals;
 mod replay;
 mod responses;
 mod retries;
@@ -44,7 +45,8 @@ use responses::Responses;
 
 /// Returns the routes under `/v1`.
 pub fn routes(gateway: &Gateway) -> Router<Gateway> {
-    let shared = guarded(models::routes().fallback(unknown_route), gateway).layer(map_response(in_form_of_client));
+    let shared =
+        guarded(models::routes().fallback(unknown_route), None, gateway).layer(map_response(in_form_of_client));
     shared
         .merge(routes_of::<Responses>(gateway))
         .merge(routes_of::<Chat>(gateway))
@@ -84,7 +86,8 @@ pub fn replay(model: &Model, description: &[Arc<Value>], history: &[Item]) -> (&
 
 /// Any failure on a protocol's routes gets that protocol's form.
 fn routes_of<P: Protocol>(gateway: &Gateway) -> Router<Gateway> {
-    guarded(P::routes(), gateway).layer(map_response(async |response| error::render(response, P::error_body)))
+    guarded(P::routes(), Some(P::NAME), gateway)
+        .layer(map_response(async |response| error::render(response, P::error_body)))
 }
 
 async fn in_form_of_client(headers: HeaderMap, response: Response) -> Response {
@@ -92,7 +95,8 @@ async fn in_form_of_client(headers: HeaderMap, response: Response) -> Response {
     error::render(response, if is_anthropic { Messages::error_body } else { Responses::error_body })
 }
 
-/// Puts routes behind the key and the limits.
-fn guarded(routes: Router<Gateway>, gateway: &Gateway) -> Router<Gateway> {
+/// Puts routes behind the key and the limits, and records what is turned away.
+fn guarded(routes: Router<Gateway>, protocol: Option<ProtocolName>, gateway: &Gateway) -> Router<Gateway> {
     limits::apply(routes.layer(middleware::from_fn_with_state(gateway.clone(), auth::require_key)))
+        .layer(middleware::from_fn_with_state((gateway.relay.clone(), protocol), refusals::record))
 }

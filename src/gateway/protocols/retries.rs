@@ -1,10 +1,12 @@
 //! Keeping the clients that go by neither status nor header from repeating a billed run.
 
 use super::caller;
-use crate::types::failure::Failure;
+use crate::types::failure::{Code, Failure};
 
-/// pi repeats a request whose error has any of these, in any case. Each stands for the phrases that contain it.
-const WORDS_THAT_PI_RETRIES: [&str; 19] = [
+/// pi sends the user agent of an SDK, and with a system prompt of the user's own it cannot be told from that.
+const CLIENTS_THAT_READ_ERRORS: [&str; 4] = [caller::PI, "openai-js", "anthropic-js", caller::OPENCODE];
+/// They repeat a request whose error has any of these, in any case. Each stands for the phrases that contain it.
+const WORDS_THAT_INVITE_A_RETRY: [&str; 19] = [
     "429",
     "500",
     "502",
@@ -30,14 +32,15 @@ const WORD_JOINER: char = '\u{2060}';
 
 /// Returns the failure as the client is to read it.
 pub fn worded_for(client: Option<&str>, failure: &Failure) -> Failure {
-    if client != Some(caller::PI) || !failure.may_be_billed {
+    let is_final = failure.may_be_billed || matches!(failure.code, Code::BudgetExceeded | Code::UsageLimitExceeded);
+    if !is_final || !client.is_some_and(|client| CLIENTS_THAT_READ_ERRORS.contains(&client)) {
         return failure.clone();
     }
     let lower_case = failure.message.to_ascii_lowercase();
     let mut message = String::new();
     for (at, character) in failure.message.char_indices() {
         message.push(character);
-        if WORDS_THAT_PI_RETRIES.iter().any(|word| lower_case[at..].starts_with(word)) {
+        if WORDS_THAT_INVITE_A_RETRY.iter().any(|word| lower_case[at..].starts_with(word)) {
             message.push(WORD_JOINER);
         }
     }

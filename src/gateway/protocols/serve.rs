@@ -2,18 +2,19 @@
 
 use std::sync::Arc;
 
-use axum::Json;
 use axum::extract::State;
 use axum::http::{HeaderMap, HeaderValue};
 use axum::response::{IntoResponse, Response};
 use axum::routing::{MethodRouter, post};
+use axum::{Extension, Json};
 use tokio::sync::mpsc::Receiver;
 
 use super::draft::Draft;
 use super::protocol::Protocol;
-use super::{body, caller, options, replay, stream};
+use super::refusals::Refused;
+use super::{body, caller, options, replay, retries, stream};
 use crate::config::Compat;
-use crate::conversation::{Caller, Reply, Request, Storage};
+use crate::conversation::{Reply, Request, Storage};
 use crate::gateway::limits::WholeBody;
 use crate::gateway::state::Gateway;
 use crate::relay::Relay;
@@ -39,22 +40,14 @@ async fn handle<P: Protocol>(
     headers: HeaderMap,
     WholeBody(body): WholeBody,
 ) -> Result<Response> {
-    let caller = caller::from_headers(P::NAME, &headers);
-    let origin = caller.origin.clone();
-    let (request, encoder) = match parse::<P>(&relay, caller, &headers, body).await {
-        Ok(parsed) => parsed,
-        Err(refusal) => {
-            relay.runs.record_refusal(origin, None, &refusal).await;
-            return Err(refusal);
-        }
-    };
+    let (request, encoder) = parse::<P>(&relay, &headers, body).await?;
     let (origin, description) = (request.caller.origin.clone(), request.description.clone());
     let model = request.model.spec.as_ref().map(|spec| spec.id.clone());
     let Reply { run, events } = match relay.conversations.reply(request).await {
         Ok(reply) => reply,
-        Err(refusal) => {
-            relay.runs.record_refusal(origin, model.as_deref(), &refusal).await;
-            return Err(refusal);
+        Err(failure) => {
+            let worded = retries::worded_for(origin.client.as_deref(), &failure);
+            return Ok((Extension(Refused { origin, model, failure }), worded).into_response());
         }
     };
 
@@ -78,11 +71,12 @@ async fn handle<P: Protocol>(
 /// Returns the request, and an encoder if the client wants a stream. The raw body is freed here, as it can be large.
 async fn parse<P: Protocol>(
     relay: &Relay,
-    mut caller: Caller,
     headers: &HeaderMap,
     raw_body: Vec<u8>,
 ) -> Result<(Request, Option<P::Encoder>)> {
     let compat = compat(relay, headers)?;
+    let mut caller = caller::from_headers(headers);
+    caller.origin.protocol = Some(P::NAME);
     let keeps_all_text = relay.store.preferences().await?.keep_all_text;
     threads::run_beside_if_large(raw_body.len(), move || {
         let body = body::decode(&raw_body, P::EXAMPLE_BODY)?;

@@ -45,6 +45,18 @@ async fn each_turn_of_a_local_agent_gets_its_own_cost() {
 }
 
 #[tokio::test]
+async fn a_cost_that_lags_behind_the_next_turn_does_not_hide_that_turns_own() {
+    let (sandbox, gateway) = on_local().await;
+    let tokens = json!({"inputTokens": 100, "outputTokens": 1});
+    let mut chat = Chat::new("go");
+    for (cents, lag) in [(2, 0), (50, 5000)] {
+        sandbox.agent_does(json!([{"say": "Hi"}, {"usage": tokens}, {"bill": tokens}, {"bill": {"rawCostCents": cents}, "after": lag}]));
+        chat.say(&gateway, "Next").await;
+    }
+    eventually("both costs", async || gateway.get("/api/usage").await.ok()["total"]["cost_cents"] == 52.0).await;
+}
+
+#[tokio::test]
 async fn a_deleted_turn_is_not_billed_again_with_the_next() {
     let (sandbox, gateway) = on_local().await;
     let mut chat = Chat::new("one");

@@ -95,3 +95,12 @@ async fn what_cannot_be_served_is_refused_by_name_and_nothing_runs() {
     }
     assert_eq!(sandbox.cloud.count(Route::Create), 0);
 }
+
+#[tokio::test]
+async fn a_null_beside_a_field_counts_as_absent() {
+    let (sandbox, gateway) = on_cloud().await;
+    let call = json!({"id": "c", "function": {"name": "f", "arguments": "{}", "input": null}, "custom": null});
+    let said = json!({"role": "assistant", "content": [{"text": "So", "refusal": null}], "tool_calls": [call]});
+    send(post(&gateway, json!({"messages": [user("go"), said, user("more")]}))).await.ok();
+    assert_contains(sandbox.cloud.last_prompt(), "name=\"f\"");
+}

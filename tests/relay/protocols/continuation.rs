@@ -263,3 +263,18 @@ async fn forty_tool_loops_in_turn_cost_forty_runs() {
     }
     assert_eq!(sandbox.prompts_sent().len(), 40);
 }
+
+#[tokio::test]
+async fn a_conversation_without_a_name_stays_one_although_its_agent_is_gone() {
+    let (sandbox, gateway) = on_cloud().await;
+    let mut chat = Chat::without_tools(Protocol::Chat, "Opening");
+    chat.send(&gateway).await;
+    sandbox.cloud.play(Play::saying(&["Half"]).ending("ERROR"));
+    chat.clone().say(&gateway, "Next").await;
+    chat.say(&gateway, "Next").await;
+    Chat::without_tools(Protocol::Chat, "Opening").send(&gateway).await;
+
+    let runs = gateway.runs().await;
+    let is_of_the_first: Vec<_> = runs.iter().map(|run| run["conversation"] == runs[3]["id"]).collect();
+    assert_eq!(is_of_the_first, [false, true, true, true]);
+}

@@ -103,3 +103,26 @@ async fn a_model_that_thinks_in_silence_is_not_cut_off() {
     sandbox.write("go", "");
     assert_eq!(thinking.await.unwrap().text(), "At last");
 }
+
+#[tokio::test]
+async fn a_run_that_cursor_has_billed_is_neither_started_again_nor_open_to_a_retry() {
+    let (sandbox, gateway) = on_local().await;
+    for (words, code) in [("Broken", "run_failed"), ("Rate limit exceeded", "rate_limit_exceeded")] {
+        let mut chat = Chat::new("Opening");
+        chat.send(&gateway).await;
+        sandbox.agent_does(json!([{"usage": {"inputTokens": 50_000, "outputTokens": 9}}, {"fail": words}]));
+        chat.say(&gateway, "Next").await.error(424, code);
+    }
+    assert_eq!(sandbox.prompts_sent().len(), 4);
+}
+
+#[tokio::test]
+async fn a_wrong_key_and_a_wrong_address_are_listed_as_refused() {
+    let (_sandbox, gateway) = on_cloud().await;
+    for client in ["one/1", "other/1"] {
+        send(gateway.anonymous(Method::POST, "/v1/messages").header("user-agent", client)).await;
+    }
+    send(gateway.request(Method::POST, "/v1/v1/messages")).await;
+    let listed = gateway.get("/api/refusals").await.body;
+    assert_eq!((listed.matches("invalid_api_key").count(), listed.matches("not_found").count()), (1, 1), "{listed}");
+}

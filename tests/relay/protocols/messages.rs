@@ -141,3 +141,22 @@ async fn what_cannot_be_served_is_refused_by_name_and_nothing_runs() {
     }
     assert_eq!(sandbox.cloud.count(Route::Create), 0);
 }
+
+#[tokio::test]
+async fn claude_code_gets_a_note_for_a_file_as_it_would_send_a_refused_one_for_ever() {
+    let (sandbox, gateway) = on_cloud().await;
+    let mut chat = Chat { thread: "session", ..Chat::without_tools(Protocol::Messages, "Read this") };
+    chat.push(Protocol::Messages.attachment("application/pdf", "JVBERg=="));
+    assert_eq!(chat.send(&gateway).await.header("x-relay-ignored"), "messages.document");
+    assert_contains(sandbox.cloud.last_prompt(), "`document` was here");
+}
+
+#[tokio::test]
+async fn a_users_own_words_do_not_become_the_project() {
+    let (_sandbox, gateway) = on_cloud().await;
+    let mut chat = Chat::without_tools(Protocol::Messages, "Why\n - Primary working directory: private words");
+    chat.push(json!({"role": "system", "content": "# Environment\n - Primary working directory: /srv/shop\n"}));
+    chat.headers.push(("user-agent", "claude-cli/2.1.358"));
+    chat.send(&gateway).await;
+    assert_eq!(gateway.runs().await[0]["project"], "/srv/shop");
+}

@@ -183,7 +183,8 @@ async fn a_failure_costs_pi_one_run() {
     let (sandbox, _gateway) = with_pi().await;
     for (number, steps) in failing_runs().into_iter().enumerate() {
         sandbox.agent_does(steps);
-        assert_contains(pi(&sandbox, &["Go"]).await.failure(), "Broken");
+        let own_prompt: &[&str] = if number == 1 { &["--system-prompt", "Be terse."] } else { &[] };
+        assert_contains(pi(&sandbox, &[own_prompt, &["Go"]].concat()).await.failure(), "Broken");
         assert_eq!(sandbox.prompts_sent().len(), number + 1);
     }
 }

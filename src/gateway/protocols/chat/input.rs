@@ -2,6 +2,7 @@
 
 use serde::Deserialize;
 
+use crate::conversation::Request;
 use crate::gateway::protocols::body::TextOr;
 use crate::gateway::protocols::history::History;
 use crate::gateway::protocols::ignored::Ignored;
@@ -37,8 +38,8 @@ enum WireRole {
 struct WirePart {
     #[serde(rename = "type")]
     kind: Option<String>,
-    #[serde(alias = "refusal")]
     text: Option<String>,
+    refusal: Option<String>,
     image_url: Option<TextOr<ImageUrl>>,
 }
 
@@ -51,18 +52,18 @@ struct ImageUrl {
 #[serde(expecting = "a tool call")]
 struct WireCall {
     id: String,
-    #[serde(alias = "custom")]
-    function: Invocation,
+    function: Option<Invocation>,
+    custom: Option<Invocation>,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, Default)]
 struct Invocation {
     name: String,
-    #[serde(alias = "input")]
     arguments: Option<String>,
+    input: Option<String>,
 }
 
-pub fn read(messages: Option<Vec<WireMessage>>, ignored: &mut Ignored) -> Result<Vec<Item>> {
+pub fn read(messages: Option<Vec<WireMessage>>, ignored: &mut Ignored) -> Result<Request> {
     let messages = messages.ok_or_else(|| Failure::invalid("messages", "it is required: a list of messages."))?;
     let mut history = History::new("messages", ignored);
     for (index, message) in messages.into_iter().enumerate() {
@@ -75,8 +76,9 @@ pub fn read(messages: Option<Vec<WireMessage>>, ignored: &mut Ignored) -> Result
             (WireRole::Tool, Some(call_id)) => history.push(Item::tool_output(call_id, content)),
             (WireRole::Tool, None) => history.push_foreign_item("tool", content),
         }
-        for WireCall { id, function } in message.tool_calls.unwrap_or_default() {
-            let (name, arguments) = (function.name, function.arguments.unwrap_or_default());
+        for WireCall { id, function, custom } in message.tool_calls.unwrap_or_default() {
+            let Invocation { name, arguments, input } = function.or(custom).unwrap_or_default();
+            let arguments = arguments.or(input).unwrap_or_default();
             history.push(Item::ToolCall(ToolCall { call_id: id, name, arguments, ..ToolCall::default() }));
         }
     }
@@ -95,7 +97,7 @@ fn content(wire: Option<TextOr<WirePart>>, history: &mut History, message_index:
             TextOr::Text(url) => Some(url),
             TextOr::List(objects) => objects.into_iter().next().map(|object| object.url),
         });
-        match (part.kind.as_deref(), part.text, url) {
+        match (part.kind.as_deref(), part.text.or(part.refusal), url) {
             (Some("thinking" | "reasoning"), ..) => None,
             (_, Some(text), _) => Some(Content::Text(text)),
             (_, _, Some(url)) => Some(history.image(image::from_url(&url), || field("image_url"))),

@@ -94,7 +94,7 @@ pub fn parse(body: Body) -> Result<Request> {
         ("audio", body.audio.is_some(), "Cursor answers in text."),
     ])?;
     let mut ignored = body.ignored();
-    let items = input::read(body.messages, &mut ignored)?;
+    let history = input::read(body.messages, &mut ignored)?;
     let tools = body.tools.unwrap_or_default().into_iter().enumerate();
     let stop_sequences = match body.stop {
         None => Vec::new(),
@@ -117,7 +117,7 @@ pub fn parse(body: Body) -> Result<Request> {
         stop_sequences: options::stop_sequences(stop_sequences, "stop")?,
         storage: if body.store == Some(true) { Storage::Text } else { Storage::NoText },
         ignored: ignored.into_names(),
-        ..Request::plain(items)
+        ..history
     })
 }
 

@@ -3,6 +3,7 @@
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
+use crate::conversation::Request;
 use crate::gateway::protocols::body::TextOr;
 use crate::gateway::protocols::history::History;
 use crate::gateway::protocols::ignored::Ignored;
@@ -31,8 +32,8 @@ pub struct WireBlock {
     source: Option<TextOr<Source>>,
     content: Option<TextOr<WireBlock>>,
     id: Option<String>,
-    #[serde(alias = "tool_name")]
     name: Option<String>,
+    tool_name: Option<String>,
     input: Option<Box<RawValue>>,
     tool_use_id: Option<String>,
     is_error: Option<bool>,
@@ -43,9 +44,9 @@ pub struct WireBlock {
 struct Source {
     #[serde(rename = "type")]
     kind: String,
-    media_type: String,
-    data: String,
-    url: String,
+    media_type: Option<String>,
+    data: Option<String>,
+    url: Option<String>,
     content: Option<TextOr<WireBlock>>,
 }
 
@@ -56,7 +57,7 @@ pub fn instructions(system: TextOr<WireBlock>) -> Option<String> {
 }
 
 /// A system message stays in its place: among the instructions, each new one would need a new agent.
-pub fn read(messages: Option<Vec<WireMessage>>, ignored: &mut Ignored) -> Result<Vec<Item>> {
+pub fn read(messages: Option<Vec<WireMessage>>, ignored: &mut Ignored) -> Result<Request> {
     let messages = messages.ok_or_else(|| Failure::invalid("messages", "it is required: a list of messages."))?;
     let mut history = History::new("messages", ignored);
     for (message_index, WireMessage { role, content }) in messages.into_iter().enumerate() {
@@ -115,20 +116,21 @@ fn add_content(block: WireBlock, content: &mut Vec<Content>, history: &mut Histo
         Some(TextOr::List(mut objects)) => objects.pop().unwrap_or_default(),
         Some(TextOr::Text(_)) | None => Source::default(),
     };
+    let [media_type, data, url] = [source.media_type, source.data, source.url].map(Option::unwrap_or_default);
     let source_field = || format!("{}.source", place());
     match (block.kind.as_str(), source.kind.as_str()) {
         ("text", _) => content.extend(block.text.filter(|text| !text.trim().is_empty()).map(Content::Text)),
         ("thinking" | "redacted_thinking", _) => {}
         ("image", "base64") => {
-            content.push(history.image(image::from_base64(&source.media_type, &source.data), source_field));
+            content.push(history.image(image::from_base64(&media_type, &data), source_field));
         }
-        ("image", "url") => content.push(history.image(image::from_url(&source.url), source_field)),
+        ("image", "url") => content.push(history.image(image::from_url(&url), source_field)),
         ("image", _) => content.push(history.unreadable_part("file_id", source_field())),
-        ("document", "text") => content.push(Content::Text(source.data)),
+        ("document", "text") => content.push(Content::Text(data)),
         ("document", "content") => add_all(source.content, content, history, place),
         ("search_result", _) => add_all(block.content, content, history, place),
         ("tool_reference", _) => {
-            content.push(Content::Text(format!("The tool {} is available.", block.name.unwrap_or_default())));
+            content.push(Content::Text(format!("The tool {} is available.", block.tool_name.unwrap_or_default())));
         }
         (kind, _) => content.push(history.unreadable_part(kind, format!("{}.type", place()))),
     }

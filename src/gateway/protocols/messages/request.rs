@@ -87,7 +87,7 @@ pub fn parse(body: Body) -> Result<Request> {
         ("container", body.container.is_some(), "There is no code execution here."),
     ])?;
     let (mut ignored, shows_reasoning) = (body.ignored(), body.wants_thinking());
-    let items = input::read(body.messages, &mut ignored)?;
+    let history = input::read(body.messages, &mut ignored)?;
     let tools = body.tools.unwrap_or_default().into_iter().enumerate();
     let OutputConfig { effort, format: wire_format } = body.output_config.unwrap_or_default();
     let one_at_a_time = body.tool_choice.as_ref().is_some_and(|choice| choice.disable_parallel_tool_use == Some(true));
@@ -103,7 +103,7 @@ pub fn parse(body: Body) -> Result<Request> {
         output_limit: body.max_tokens.map(|tokens| OutputLimit { tokens: tokens.get(), counts_reasoning: true }),
         stop_sequences: options::stop_sequences(body.stop_sequences.unwrap_or_default(), "stop_sequences")?,
         ignored: ignored.into_names(),
-        ..Request::plain(items)
+        ..history
     })
 }
 

@@ -5,7 +5,7 @@ use serde_json::{Map, Value};
 
 use super::object;
 use super::tools::WireTool;
-use crate::conversation::Reference;
+use crate::conversation::{Reference, Request};
 use crate::gateway::protocols::body::TextOr;
 use crate::gateway::protocols::history::{self, History};
 use crate::gateway::protocols::ignored::Ignored;
@@ -29,8 +29,8 @@ pub struct WireItem {
     call_id: Option<String>,
     name: Option<String>,
     namespace: Option<String>,
-    #[serde(alias = "input")]
     arguments: Option<Value>,
+    input: Option<Value>,
     output: Option<TextOr<WirePart>>,
     tools: Option<Vec<WireTool>>,
     #[serde(flatten)]
@@ -42,33 +42,27 @@ pub struct WireItem {
 struct WirePart {
     #[serde(rename = "type")]
     kind: Option<String>,
-    #[serde(alias = "refusal")]
     text: Option<String>,
+    refusal: Option<String>,
     encrypted_content: Option<String>,
     image_url: Option<String>,
     file_id: Option<String>,
 }
 
-#[derive(Default)]
-pub struct Input {
-    pub items: Vec<Item>,
-    pub references: Vec<Reference>,
-    /// These tools arrived as an item.
-    pub tools: Vec<WireTool>,
-}
-
-pub fn read(wire: Option<TextOr<WireItem>>, ignored: &mut Ignored) -> Result<Input> {
+/// Tools that arrive as an item are added to `tools`.
+pub fn read(wire: Option<TextOr<WireItem>>, tools: &mut Vec<WireTool>, ignored: &mut Ignored) -> Result<Request> {
     let wire_items = match wire {
         None => return Err(Failure::invalid("input", "it is required: a string, or a list of items.")),
-        Some(TextOr::Text(text)) => return Ok(Input { items: vec![Item::said(Role::User, text)], ..Input::default() }),
+        Some(TextOr::Text(text)) => return Ok(Request::plain(vec![Item::said(Role::User, text)])),
         Some(TextOr::List(items)) => items,
     };
-    let mut input = Input::default();
+    let mut references = Vec::new();
     let mut history = History::new("input", ignored);
     for (index, mut wire) in wire_items.into_iter().enumerate() {
         let field = |name: &str| format!("input[{index}].{name}");
         let missing = |name: &str| Failure::invalid(field(name), "it is required for this kind of item.");
         let is_reference = wire.role.is_none() && wire.content.is_none() && wire.id.is_some();
+        wire.arguments = wire.arguments.or(wire.input.take());
         let kind = wire.kind.take();
         let kind = kind.as_deref().unwrap_or(if is_reference { "item_reference" } else { "message" });
         match (kind, wire.call_id.take()) {
@@ -92,7 +86,7 @@ pub fn read(wire: Option<TextOr<WireItem>>, ignored: &mut Ignored) -> Result<Inp
             }
             ("item_reference", _) => match wire.id.as_deref().and_then(object::place_of_item) {
                 Some((run_id, output_index)) => {
-                    input.references.push(Reference { position: history.next_index(), run_id, output_index });
+                    references.push(Reference { position: history.next_index(), run_id, output_index });
                     history.push_message(Role::Assistant, vec![history::note(kind)]);
                 }
                 None => history.push_foreign_item(kind, Vec::new()),
@@ -104,7 +98,7 @@ pub fn read(wire: Option<TextOr<WireItem>>, ignored: &mut Ignored) -> Result<Inp
                 history.excuse_next_item();
                 history.push_message(Role::User, parts);
             }
-            ("additional_tools", _) => input.tools.extend(wire.tools.unwrap_or_default()),
+            ("additional_tools", _) => tools.extend(wire.tools.unwrap_or_default()),
             ("reasoning", _) => {}
             // What a search found is in the message after it.
             _ if kind == "web_search_call" || !wire.carries_content() => history.ignore(kind),
@@ -114,7 +108,7 @@ pub fn read(wire: Option<TextOr<WireItem>>, ignored: &mut Ignored) -> Result<Inp
             }
         }
     }
-    Ok(Input { items: history.finish()?, ..input })
+    Ok(Request { references, ..history.finish()? })
 }
 
 impl WireItem {
@@ -157,7 +151,7 @@ fn content(wire: TextOr<WirePart>, history: &mut History, place: impl Fn() -> St
         let field = |name: &str| format!("{}[{index}].{name}", place());
         // Codex puts a sub-agent's task there, in plain text for any provider but OpenAI.
         let plain_text = part.encrypted_content.filter(|text| !text.starts_with(CIPHERTEXT_START));
-        match (part.kind.as_deref(), part.text.or(plain_text)) {
+        match (part.kind.as_deref(), part.text.or(part.refusal).or(plain_text)) {
             (_, Some(text)) => Content::Text(text),
             _ if part.file_id.is_some() => history.unreadable_part("file_id", field("file_id")),
             (Some("input_image"), _) => {

@@ -88,15 +88,13 @@ pub fn parse(mut body: Body) -> Result<Request> {
     });
     let description = vec![Arc::new(bulk), Arc::new(body.echo(&tool_choice))];
 
-    let input = input::read(body.input, &mut ignored)?;
-    wire_tools.extend(input.tools);
+    let history = input::read(body.input, &mut wire_tools, &mut ignored)?;
     let effort = body.reasoning.unwrap_or_default().effort;
     Ok(Request {
         fields: &FIELDS,
         model: options::model(body.model.as_deref(), effort.as_deref(), FIELDS.effort)?,
         instructions: body.instructions,
         previous_run: body.previous_response_id,
-        references: input.references,
         tools: tools::declared(wire_tools, &mut ignored)?,
         tool_choice,
         parallel_calls: body.parallel_tool_calls.unwrap_or(true),
@@ -105,7 +103,7 @@ pub fn parse(mut body: Body) -> Result<Request> {
         storage: if body.store == Some(false) { Storage::NoText } else { Storage::Retrievable },
         ignored: ignored.into_names(),
         description,
-        ..Request::plain(input.items)
+        ..history
     })
 }
 
