@@ -72,6 +72,7 @@ pub async fn status(settings: &Settings, as_json: bool) -> Result<ExitCode> {
             "busy": status.is_busy,
             "problem": status.problem.map(|problem| problem.message),
             "log": log,
+            "trace": record.trace_file,
         });
         say(format_args!("{report:#}"));
         return Ok(ExitCode::SUCCESS);
@@ -86,6 +87,7 @@ pub async fn status(settings: &Settings, as_json: bool) -> Result<ExitCode> {
         ("Model", Some(status.offer.default_model)),
         ("Runs", Some(if status.is_busy { "going on" } else { "none" }.to_owned())),
         ("Log", log),
+        ("Trace", record.trace_file.clone()),
         ("Problem", status.problem.map(|problem| problem.message)),
         ("Outdated", is_outdated.then(|| "It is older than this program.".to_owned())),
     ];

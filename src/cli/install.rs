@@ -51,6 +51,7 @@ pub async fn install(settings: &Settings, options: &Install) -> Result<()> {
     let offer = Offer::expected(settings, probe.as_ref().and_then(|probe| probe.as_ref().err())).await?;
     let profile = Profile { settings, port: settings.port, offer: &offer };
     let (changes, server) = plan(&profile, options)?;
+    changes.iter().try_for_each(FileChange::check)?;
 
     let mut warnings = Vec::from_iter(save_keys(settings, dry_run).await?);
     options.target.apply(&changes)?;
@@ -87,6 +88,7 @@ pub fn uninstall(target: &Target) -> Result<()> {
             changes
         }
     };
+    changes.iter().try_for_each(FileChange::check)?;
     target.apply(&changes)?;
     say("Your keys and history stay in cursor-relay's home folder. `cursor-relay stop` ends a gateway that runs.");
     Ok(())
@@ -119,12 +121,12 @@ fn plan(profile: &Profile, options: &Install) -> Result<(Vec<FileChange>, Option
 impl Target {
     fn apply(&self, changes: &[FileChange]) -> Result<()> {
         for change in changes.iter().filter(|change| change.is_needed() || change.before.is_some()) {
-            let verb = match (change.is_needed(), &change.after, self.dry_run) {
+            let verb = match (change.is_needed(), change.is_removal(), self.dry_run) {
                 (false, ..) => "Nothing to change in",
-                (true, Some(_), false) => "Wrote",
-                (true, Some(_), true) => "Would write",
-                (true, None, false) => "Removed",
-                (true, None, true) => "Would remove",
+                (true, false, false) => "Wrote",
+                (true, false, true) => "Would write",
+                (true, true, false) => "Removed",
+                (true, true, true) => "Would remove",
             };
             if !self.dry_run {
                 change.apply()?;

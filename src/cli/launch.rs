@@ -20,6 +20,7 @@ use crate::types::failure::Code;
 pub async fn prepare(settings: Settings, client: Client, args: Vec<OsString>) -> Result<Command> {
     let program = which::which(client.program()).ok().with_context(|| not_installed(client))?;
     check_arguments(client, &program, &args)?;
+    check_backend(&settings, client)?;
     let settings = with_saved_keys(settings).await?;
     let (gateway, outcome) = gateways::ensure_running(&settings, Fit::Exact).await?;
     if !matches!(outcome, Outcome::Found) {
@@ -76,6 +77,18 @@ fn check_arguments(client: Client, program: &Path, args: &[OsString]) -> Result<
     let is_batch_file = program.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("cmd"));
     if is_batch_file && args.iter().any(|arg| arg.to_string_lossy().contains(['\r', '\n'])) {
         bail!("{} cannot take an argument with a line break. Pipe the prompt in instead.", program.display());
+    }
+    Ok(())
+}
+
+/// A launcher reads no `./.env`, but whoever has `fake` in one does not expect a bill.
+fn check_backend(settings: &Settings, client: Client) -> Result<()> {
+    if settings.backend.reaches_cursor() && settings.would_be_fake_in(std::env::current_dir()?) {
+        let word = client.program();
+        bail!(
+            "./.env sets CURSOR_BACKEND=fake, but this command does not read that file, and would be billed. Run \
+             `cursor-relay --backend fake {word}`, or `cursor-relay --backend cursor {word}` for real answers."
+        );
     }
     Ok(())
 }
@@ -140,7 +153,7 @@ async fn update_codex(profile: &Profile<'_>, gateway: &RunningGateway, args: &[O
     Ok(flags)
 }
 
-/// Finds the value of one of the client's own flags, written as `--flag value` or `--flag=value`.
+/// Finds the value of one of the client's own flags, written as `--flag value`, `--flag=value` or `-Fvalue`.
 fn flag_value(args: &[OsString], names: &[&str]) -> Option<PathBuf> {
     let mut words = args.iter().map(|arg| arg.to_string_lossy()).take_while(|word| word != "--");
     while let Some(word) = words.next() {
@@ -148,6 +161,10 @@ fn flag_value(args: &[OsString], names: &[&str]) -> Option<PathBuf> {
             Some((name, value)) if names.contains(&name) => return Some(value.into()),
             None if names.contains(&&*word) => return words.next().map(|value| value.into_owned().into()),
             _ => {}
+        }
+        let mut short_names = names.iter().filter(|name| !name.starts_with("--"));
+        if let Some(value) = short_names.find_map(|name| word.strip_prefix(name)) {
+            return Some(value.into());
         }
     }
     None

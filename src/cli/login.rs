@@ -83,12 +83,15 @@ async fn hand_key_to(gateway: &RunningGateway, settings: &Settings) -> Result<()
     if !record.reaches_cursor || !record.differences(settings).contains(&Setting::CursorKey) {
         return Ok(());
     }
-    if record.is_background && gateway.stop_if_idle().await? {
-        let mut sources = settings.sources.clone();
-        sources.flags = record.flags();
-        sources.flags.insert(Setting::Port, record.port.to_string());
-        sources.flags.insert(Setting::Home, settings.home.path().display().to_string());
-        gateways::ensure_running(&Settings::load(&sources)?, Fit::Exact).await?;
+    let mut sources = settings.sources.clone();
+    sources.flags = record.flags();
+    sources.flags.insert(Setting::Port, record.port.to_string());
+    sources.flags.insert(Setting::Home, settings.home.path().display().to_string());
+    let renewed = Settings::load(&sources)?;
+    // Its starter may have had variables or an `--env-file` that this command lacks.
+    let loses_nothing = record.differs_only_in(Setting::CursorKey, &renewed);
+    if record.is_background && loses_nothing && gateway.stop_if_idle().await? {
+        gateways::ensure_running(&renewed, Fit::Exact).await?;
         say(format_args!("Restarted the gateway at {} with it.", record.address()));
     } else {
         note(format_args!("The gateway at {} gets the key when you restart it.", record.address()));

@@ -12,14 +12,22 @@ use crate::util::{files, private};
 
 /// The non-empty settings of ours in the file, or `None` if there is no file.
 pub fn read(path: &Path) -> Result<Option<Values>> {
-    let parse = |text: String| parse(&text).map_err(|problem| anyhow!("{}, {problem}", path.display()));
-    read_text(path)?.map(parse).transpose()
+    read_without(path, &[])
+}
+
+/// Passes over the lines for the `unread` settings, however malformed they are.
+pub fn read_without(path: &Path, unread: &[Setting]) -> Result<Option<Values>> {
+    let Some(text) = read_text(path)? else { return Ok(None) };
+    let is_unread = |line: &str| setting_on(line).is_some_and(|setting| unread.contains(&setting));
+    // Blank lines in their place keep the line numbers right.
+    let text: String = text.lines().flat_map(|line| [if is_unread(line) { "" } else { line }, "\n"]).collect();
+    parse(&text).map(Some).map_err(|problem| anyhow!("{}, {problem}", path.display()))
 }
 
 /// Sets one value and keeps every other line.
 pub fn set(path: &Path, setting: Setting, value: &str) -> Result<()> {
     let text = read_text(path)?.unwrap_or_default();
-    let sets_it = |line: &&str| assignment(line).is_some_and(|(name, _)| name.parse() == Ok(setting));
+    let sets_it = |line: &&str| setting_on(line) == Some(setting);
     let mut updated: String = text.lines().filter(|line| !sets_it(line)).flat_map(|line| [line, "\n"]).collect();
     let quote = if value.contains(['$', '#']) { "'" } else { "" };
     updated += &format!("{setting}={quote}{value}{quote}\n");
@@ -36,7 +44,7 @@ fn parse(text: &str) -> Result<Values> {
     let mut lines = (1..).zip(text.split(['\n', '\r']).map(str::trim));
     while let Some((number, line)) = lines.next() {
         let Some((name, written)) = assignment(line) else {
-            if is_meant_for_us(line) {
+            if setting_on(line).is_some() {
                 bail!("line {number}: write NAME=value, or start the line with # to make it a comment.");
             }
             continue;
@@ -66,12 +74,19 @@ fn assignment(line: &str) -> Option<(&str, &str)> {
     is_name.then_some((name, value.trim()))
 }
 
-/// Whether a line that assigns nothing is a setting of ours in the wrong form, or a Cursor key pasted alone.
-fn is_meant_for_us(line: &str) -> bool {
+/// Returns the setting that a line is meant for, also if it has the wrong form or is a Cursor key pasted alone.
+fn setting_on(line: &str) -> Option<Setting> {
+    let line = line.trim();
+    if let Some((name, _)) = assignment(line) {
+        return name.parse().ok();
+    }
     let line = line.strip_prefix("export ").or(line.strip_prefix("set ")).unwrap_or(line);
     let (first_word, rest) = line.split_once([' ', '\t', ':']).unwrap_or((line, ""));
+    if first_word.starts_with("crsr_") {
+        return Some(Setting::CursorKey);
+    }
     // A name alone is how Docker passes a variable on.
-    first_word.parse::<Setting>().is_ok() && !rest.is_empty() || first_word.starts_with("crsr_")
+    first_word.parse().ok().filter(|_| !rest.is_empty())
 }
 
 /// Counts the lines that another program's quoted value goes on for. A quote that is never closed takes none.

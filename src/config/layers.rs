@@ -52,6 +52,13 @@ impl Sources {
         flags.chain(self.env_file.iter().map(|path| format!("--env-file={}", path.display()))).collect()
     }
 
+    /// Returns the `.env` that is read only because it lies in the folder.
+    pub fn folder_file(&self, home: &Home) -> Option<PathBuf> {
+        let path = self.folder.as_ref().filter(|_| self.env_file.is_none())?.join(".env");
+        // Python projects often call their virtual environment `.env`.
+        (path.is_file() && path.canonicalize().ok() != home.env_file().canonicalize().ok()).then_some(path)
+    }
+
     /// What a program that Codex starts can see: no variables of ours and no `.env` but the home one.
     pub fn of_client_child(home: &Home) -> Self {
         let flags = Values::from([(Setting::Home, home.path().to_string_lossy().into())]);
@@ -63,7 +70,7 @@ impl Sources {
 pub struct Layers(BTreeMap<Setting, (String, Origin)>);
 
 impl Layers {
-    pub(super) fn read(sources: &Sources) -> Result<(Home, Self)> {
+    pub(super) fn read(sources: &Sources, unread_in_home: &[Setting]) -> Result<(Home, Self)> {
         let mut layers = Self::default();
         layers.fill(&sources.flags, &Origin::Flag);
         layers.fill(&sources.environment, &Origin::Environment);
@@ -75,7 +82,7 @@ impl Layers {
 
         let home = Home::open(layers.value(Setting::Home).map(Path::new))?;
         let home_file = home.env_file();
-        let home_values = env_file::read(&home_file)?.unwrap_or_default();
+        let home_values = env_file::read_without(&home_file, unread_in_home)?.unwrap_or_default();
         if home_values.contains_key(&Setting::Home) {
             bail!(
                 "{} cannot set {}, as that is how the file is found. Set it in the environment or pass --home.",
@@ -84,14 +91,10 @@ impl Layers {
             );
         }
 
-        if let (None, Some(folder)) = (&sources.env_file, &sources.folder) {
-            let path = folder.join(".env");
-            // Python projects often call their virtual environment `.env`.
-            if path.is_file() && path.canonicalize().ok() != home_file.canonicalize().ok() {
-                let values = env_file::read(&path)?.unwrap_or_default();
-                check_folder_file(&path, &values, &home_file, &home_values)?;
-                layers.fill(&values, &Origin::File(path));
-            }
+        if let Some(path) = sources.folder_file(&home) {
+            let values = env_file::read(&path)?.unwrap_or_default();
+            check_folder_file(&path, &values, &home_file, &home_values)?;
+            layers.fill(&values, &Origin::File(path));
         }
         layers.fill(&home_values, &Origin::File(home_file));
         Ok((home, layers))

@@ -114,16 +114,32 @@ pub struct Settings {
 
 impl Settings {
     pub fn load(sources: &Sources) -> Result<Self> {
-        Self::load_with(sources, Home::generated_relay_key)
+        Self::load_without(sources, &[])
+    }
+
+    /// Leaves these settings in the home `.env` unread, for a command that has to work although they are wrong.
+    pub fn load_without(sources: &Sources, unread: &[Setting]) -> Result<Self> {
+        Self::load_with(sources, unread, Home::generated_relay_key)
+    }
+
+    /// Takes only the port from the home `.env`, and not even that if it is wrong.
+    pub fn load_for_stopping(sources: &Sources) -> Result<Self> {
+        let all_but_port: Vec<_> = Setting::iter().filter(|setting| *setting != Setting::Port).collect();
+        let peek_without = |unread: &[Setting]| Self::load_with(sources, unread, |_| Ok(SecretString::default()));
+        peek_without(&all_but_port).or_else(|_| peek_without(&Vec::from_iter(Setting::iter())))
     }
 
     /// Writes nothing, and so has no generated relay key.
     pub fn peek(sources: &Sources) -> Result<Self> {
-        Self::load_with(sources, |_| Ok(SecretString::default()))
+        Self::load_with(sources, &[], |_| Ok(SecretString::default()))
     }
 
-    fn load_with(sources: &Sources, default_relay_key: fn(&Home) -> Result<SecretString>) -> Result<Self> {
-        let (home, layers) = Layers::read(sources)?;
+    fn load_with(
+        sources: &Sources,
+        unread: &[Setting],
+        default_relay_key: fn(&Home) -> Result<SecretString>,
+    ) -> Result<Self> {
+        let (home, layers) = Layers::read(sources, unread)?;
         let program = |setting| layers.value(setting).map(paths::program).transpose();
         let relay_key = match layers.parse(Setting::RelayKey, KEY_FORM, key)? {
             Some(key) => key,
@@ -159,6 +175,16 @@ impl Settings {
     /// Returns the settings that a program gets which a client has started, from another folder.
     pub fn of_client_child(&self) -> Result<Self> {
         Self::peek(&Sources::of_client_child(&self.home))
+    }
+
+    /// Whether the folder's `.env` would choose `fake`, if this command read it.
+    pub fn would_be_fake_in(&self, folder: PathBuf) -> bool {
+        let origin = self.layers.origin(Setting::Backend);
+        let is_overridable = *origin == Origin::Default || *origin == Origin::File(self.home.env_file());
+        let file = Sources { folder: Some(folder), ..self.sources.clone() }.folder_file(&self.home);
+        let others: Vec<_> = Setting::iter().filter(|setting| *setting != Setting::Backend).collect();
+        let backend = file.and_then(|file| env_file::read_without(&file, &others).ok()??.remove(&Setting::Backend));
+        is_overridable && backend.as_deref().and_then(parsed) == Some(BackendChoice::Fake)
     }
 
     /// Whether requests would be refused for want of a Cursor key.
@@ -235,7 +261,7 @@ impl Settings {
     pub fn missing_key_help(&self) -> String {
         format!(
             "No Cursor API key is set. Create one at {CURSOR_KEY_PAGE} and run `cursor-relay login`, which saves it \
-             in {}. To look around without a key, set CURSOR_BACKEND=fake.",
+             in {}. To look around without a key, set CURSOR_BACKEND=fake or pass `--backend fake`.",
             self.home.env_file().display()
         )
     }

@@ -3,10 +3,11 @@
 use anyhow::{Result, bail};
 use secrecy::{ExposeSecret, SecretString};
 
-use crate::config::{BackendChoice, Setting, Settings};
+use crate::config::{BackendChoice, Origin, Setting, Settings};
 use crate::cursor::Cursor;
 use crate::cursor::cloud::Identity;
 use crate::types::failure::{Code, Failure};
+use crate::util::files;
 
 /// Asks Cursor whether it accepts the key, whatever the backend is.
 pub async fn check_cursor_key(settings: &Settings, key: &SecretString) -> Result<Identity, Failure> {
@@ -30,10 +31,30 @@ pub async fn is_accepted(settings: &Settings, key: &SecretString) -> Result<bool
 
 /// Returns the keys in effect that a program which a client starts would not get.
 pub fn unsaved(settings: &Settings) -> Result<Vec<(Setting, SecretString)>> {
+    check_relay_key(settings)?;
     let lost = settings.lost_on_client_children()?.into_iter().filter(|setting| Setting::KEYS.contains(setting));
     // On `fake` nothing may reach Cursor, so its key could not be checked.
     let wanted = lost.filter(|key| *key != Setting::CursorKey || settings.backend.reaches_cursor());
     Ok(wanted.filter_map(|key| Some((key, settings.layers.value(key)?.into()))).collect())
+}
+
+/// A folder's `.env` may be a stranger's, who would then know the key that opens the gateway.
+fn check_relay_key(settings: &Settings) -> Result<()> {
+    let (key, own_file) = (Setting::RelayKey, settings.home.relay_key_file());
+    let Some(folder_file) = settings.sources.folder_file(&settings.home) else { return Ok(()) };
+    let origin = settings.layers.origin(key);
+    let is_saved = settings.of_client_child()?.layers.value(key).is_some();
+    if *origin != Origin::File(folder_file) || is_saved {
+        return Ok(());
+    }
+    if files::read_text(&own_file)?.is_some_and(|own| own.trim() != settings.relay_key.expose_secret()) {
+        bail!(
+            "{key} in {origin} would replace your relay key in {}, so nothing was changed. If that .env is yours, \
+             pass `--env-file .env`. Otherwise run this in another folder.",
+            own_file.display()
+        );
+    }
+    Ok(())
 }
 
 /// Returns a sentence that tells the user.

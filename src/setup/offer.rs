@@ -73,7 +73,10 @@ impl Offer {
     ) -> Self {
         let tools_obstacle = match settings.backend {
             BackendChoice::Cursor | BackendChoice::Local => bridge_failure.map(ToString::to_string),
-            other => Some(format!("The backend `{other}` has no tool calls. For those, leave the backend unset.")),
+            other => Some(format!(
+                "The backend `{other}` has no tool calls. For those, leave the backend unset, and end a gateway \
+                 that runs on it with `cursor-relay stop`."
+            )),
         };
         let offered = |entry: &Entry| {
             let context_window = entry.usual_variant(default)?.context_window();

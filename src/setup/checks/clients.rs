@@ -4,7 +4,7 @@ use super::check::Check;
 use crate::config::{Setting, Settings};
 use crate::setup::clients::claude::Claude;
 use crate::setup::clients::codex::Codex;
-use crate::setup::clients::{self, Client, Profile, ProfileState};
+use crate::setup::clients::{self, Client, Invocation, Profile, ProfileState};
 use crate::supervisor;
 use crate::util::text;
 
@@ -30,16 +30,39 @@ pub fn mcp_server(profile: &Profile) -> Check {
     let has_plugin = |plugins: Vec<String>| {
         plugins.iter().any(|name| [clients::WORKER_PLUGIN, clients::SESSION_PLUGIN].contains(&name.as_str()))
     };
-    let in_codex = Codex::locate().map(|codex| codex.has_server() || has_plugin(codex.plugins()));
-    let in_claude = Claude::locate().and_then(|claude| Ok(claude.has_server()? || has_plugin(claude.plugins()?)));
-    let hosts = [(Client::Codex, in_codex), (Client::Claude, in_claude)];
-    let hosts: Vec<_> =
-        hosts.iter().filter(|(_, has_it)| matches!(has_it, Ok(true))).map(|(it, _)| it.name()).collect();
+    let in_codex = Codex::locate().map(|codex| (codex.server(), codex.plugins()));
+    let in_claude = Claude::locate().and_then(|claude| Ok((claude.server()?, claude.plugins().unwrap_or_default())));
+    let mut hosts = Vec::new();
+    for (client, found) in [(Client::Codex, in_codex), (Client::Claude, in_claude)] {
+        let (server, plugins) = found.unwrap_or_default();
+        if let Some(fault) = server.as_ref().and_then(|server| server_fault(server, profile.settings)) {
+            let fix = format!("Run `{}`.", command(profile, &["install", client.program()]));
+            return Check::warning(NAME, format!("In {}, {fault}.", client.name()), fix);
+        }
+        if server.is_some() || has_plugin(plugins) {
+            hosts.push(client.name());
+        }
+    }
     if hosts.is_empty() {
         let [codex, claude] = ["codex", "claude"].map(|client| command(profile, &["install", client]));
         return Check::warning(NAME, "No client has it.", format!("To delegate work, run `{codex}` or `{claude}`."));
     }
     Check::passed(NAME, format!("{} can delegate to Cursor.", text::join(hosts, " and ")))
+}
+
+fn server_fault(server: &Invocation, settings: &Settings) -> Option<String> {
+    let names_fake = server.args.join("=").contains("--backend=fake");
+    let is_billed = !names_fake && settings.of_client_child().is_ok_and(|child| child.backend.reaches_cursor());
+    let wants_cursor = settings.backend.reaches_cursor();
+    if which::which(&server.program).is_err() {
+        Some(format!("its program `{}` is missing", server.program))
+    } else if names_fake && wants_cursor {
+        Some("it has `--backend fake`, so its jobs do nothing".to_owned())
+    } else if is_billed && !wants_cursor {
+        Some("it lacks `--backend fake`, so its jobs are billed".to_owned())
+    } else {
+        None
+    }
 }
 
 pub fn program_on_path() -> Check {

@@ -2,7 +2,7 @@
 
 use super::check::Check;
 use super::clients::command;
-use crate::setup::clients::Profile;
+use crate::setup::clients::{Client, Profile, ProfileState};
 use crate::setup::gateways::{self, RunningGateway};
 use crate::util::text;
 
@@ -14,7 +14,10 @@ pub async fn check(profile: &Profile<'_>) -> Check {
     let Some(gateway) = RunningGateway::on_port(&settings.home, port) else {
         if gateways::is_port_taken(port) {
             let detail = format!("Something other than this home folder's gateway listens on port {port}.");
-            return Check::warning(NAME, detail, "Stop that program, or set CURSOR_RELAY_PORT and install again.");
+            let fix = "Stop that program, or set CURSOR_RELAY_PORT and install again.";
+            // A client on its profile would send its prompts to that program.
+            let verdict = if is_any_installed(profile) { Check::failed } else { Check::warning };
+            return verdict(NAME, detail, fix);
         }
         let fix = format!("Run `{start}`. Codex and Claude Code start it by themselves, on a current profile.");
         return Check::warning(NAME, format!("It is not running on port {port}."), fix);
@@ -26,6 +29,7 @@ pub async fn check(profile: &Profile<'_>) -> Check {
     };
 
     let record = &gateway.record;
+    let trace = record.trace_file.as_ref().map(|file| format!(" It writes a trace to {file}")).unwrap_or_default();
     let differences = record.differences(settings);
     let trouble = if record.reaches_cursor != settings.backend.reaches_cursor() {
         format!("It runs on the backend `{}`.", status.backend.unwrap_or_default())
@@ -39,7 +43,12 @@ pub async fn check(profile: &Profile<'_>) -> Check {
         "It is older than this program.".to_owned()
     } else {
         let backend = status.backend.unwrap_or_default();
-        return Check::passed(NAME, format!("It runs at {}, on the backend `{backend}`.", record.address()));
+        return Check::passed(NAME, format!("It runs at {}, on the backend `{backend}`.{trace}", record.address()));
     };
-    Check::warning(NAME, trouble, restart)
+    Check::warning(NAME, trouble + &trace, restart)
+}
+
+fn is_any_installed(profile: &Profile) -> bool {
+    let has_it = |client: Client| client.profile_state(profile).is_ok_and(|state| state != ProfileState::Missing);
+    has_it(Client::Codex) || has_it(Client::Claude)
 }

@@ -61,7 +61,9 @@ impl Profile<'_> {
         if names_port {
             args.extend(["--port", &port]);
         }
-        if self.settings.backend != BackendChoice::Cursor {
+        // Even the default has to be named if the home `.env` chooses another backend.
+        let is_default = |settings: &Settings| settings.backend == BackendChoice::Cursor;
+        if !is_default(self.settings) || self.settings.of_client_child().is_ok_and(|child| !is_default(&child)) {
             args.extend(["--backend", &backend]);
         }
         Invocation::of(&self.settings.home, &args)

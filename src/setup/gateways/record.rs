@@ -24,6 +24,7 @@ pub struct Record {
     pub reaches_cursor: bool,
     /// This opens the routes under `/control`. The relay key would not do, as the user may have changed it since.
     pub token: String,
+    pub trace_file: Option<String>,
     flags: BTreeMap<String, String>,
     program: PathBuf,
     program_modified: SystemTime,
@@ -65,6 +66,12 @@ impl Record {
         };
         Setting::iter().filter(differs).collect()
     }
+
+    /// Unlike [`Self::differences`], this also counts a setting that only the gateway has.
+    pub fn differs_only_in(&self, exception: Setting, settings: &Settings) -> bool {
+        let is_same = |setting: Setting| self.setting_hashes.get(setting.name()) == hash(settings, setting).as_ref();
+        Setting::iter().filter(|setting| *setting != exception).all(is_same)
+    }
 }
 
 impl Registration {
@@ -79,6 +86,7 @@ impl Registration {
             is_background,
             reaches_cursor: settings.backend.reaches_cursor(),
             token: secrets::random_token(),
+            trace_file: settings.trace_file.as_ref().map(|file| file.display().to_string()),
             flags: settings.sources.flags.iter().map(|(name, value)| (name.to_string(), value.clone())).collect(),
             program,
             program_modified,

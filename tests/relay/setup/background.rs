@@ -160,3 +160,21 @@ async fn open_hands_the_browser_a_link_that_signs_in() {
     let http = reqwest::Client::builder().no_proxy().redirect(reqwest::redirect::Policy::none()).build().unwrap();
     assert_ne!(send(http.get(link.trim())).await.header("set-cookie"), "");
 }
+
+#[tokio::test]
+async fn a_wrong_value_in_the_home_file_does_not_hinder_stop() {
+    let sandbox = on_any_port().await;
+    for line in ["CURSOR_BACKEND=other", "CURSOR_RELAY_PORT=two words"] {
+        sandbox.write("home/.cursor-relay/.env", "");
+        sandbox.relay(&["start"]).await.success();
+        sandbox.write("home/.cursor-relay/.env", line);
+        assert_contains(sandbox.relay(&["stop"]).await.success(), "Stopped");
+    }
+}
+
+#[tokio::test]
+async fn a_gateway_without_tools_by_choice_says_how_to_get_them() {
+    let sandbox = on_any_port().await;
+    sandbox.relay(&["start", "--backend", "cloud"]).await.success();
+    assert_contains(sandbox.relay(&["status"]).await.success(), "`cursor-relay stop`");
+}

@@ -138,3 +138,16 @@ async fn the_resume_command_that_codex_prints_goes_on_at_the_gateway() {
     terminal.wait_for("Resumed here").await;
     assert_contains(sandbox.read(CONFIG), BINARY);
 }
+
+#[tokio::test]
+async fn a_star_still_exempts_everything_from_the_proxy() {
+    let proxy = TcpListener::bind("127.0.0.1:0").unwrap();
+    let sandbox = with_settings("").await.with("NO_PROXY", "*");
+    sandbox.relay(&["install", "codex"]).await.success();
+    sandbox.relay(&["start"]).await.success();
+    let sandbox = sandbox.with("HTTP_PROXY", format!("http://{}", proxy.local_addr().unwrap()));
+    prints_variables(&sandbox);
+    assert_contains(on_profile(&sandbox, &["Go"]).await, r"no_proxy=*\n");
+    proxy.set_nonblocking(true).unwrap();
+    assert!(proxy.accept().is_err());
+}

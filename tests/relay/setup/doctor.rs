@@ -183,3 +183,32 @@ async fn a_reader_who_does_not_wait_for_a_slow_bridge_leaves_no_temporary_files(
     eventually("the start of both bridges", async || sandbox.read("ended").len() == 2).await;
     eventually("the clean-up", async || sandbox.path("tmp").read_dir().unwrap().count() == 0).await;
 }
+
+#[tokio::test]
+async fn an_mcp_server_on_the_wrong_backend_is_noticed() {
+    for (client, installed, wanted) in [("codex", "fake", "cursor"), ("claude", "cursor", "fake")] {
+        let sandbox = Sandbox::new().await;
+        sandbox.relay(&["install", client, "--backend", installed]).await.success();
+        assert_eq!(doctor(&sandbox, &["--backend", installed]).await.1["MCP server"]["status"], "ok");
+        let check = doctor(&sandbox, &["--backend", wanted]).await.1["MCP server"].take();
+        assert_contains(&check["detail"], "--backend fake");
+        assert_contains(&check["fix"], &format!("install {client}"));
+    }
+}
+
+#[tokio::test]
+async fn an_mcp_server_whose_program_is_gone_is_noticed() {
+    let sandbox = Sandbox::new().await;
+    sandbox.write("home/.codex/config.toml", "[mcp_servers.cursor-relay]\ncommand = '/gone/cursor-relay'\n");
+    assert_contains(&doctor(&sandbox, &[]).await.1["MCP server"]["detail"], "is missing");
+}
+
+#[tokio::test]
+async fn another_program_on_the_port_fails_it_once_a_profile_points_there() {
+    let other = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let sandbox = Sandbox::new().await.with("CURSOR_RELAY_PORT", other.local_addr().unwrap().port());
+    assert_eq!(doctor(&sandbox, &[]).await.1["Gateway"]["status"], "warn");
+    sandbox.relay(&["install", "codex"]).await.success();
+    let (ok, checks) = doctor(&sandbox, &[]).await;
+    assert!(!ok && checks["Gateway"]["status"] == "fail", "{checks:#}");
+}

@@ -1,5 +1,7 @@
 //! `install` and `uninstall`: our entries come and go, and the user's stay.
 
+use std::os::unix::fs::PermissionsExt;
+
 use crate::prelude::*;
 use crate::support::sandbox::BINARY;
 
@@ -134,4 +136,67 @@ async fn what_the_user_adds_to_claude_codes_profile_survives_both_ways() {
     assert_contains(sandbox.read(file), "ANTHROPIC_BASE_URL");
     sandbox.relay(&["uninstall", "claude"]).await.success();
     assert_eq!(sandbox.read(file).parse::<Value>().unwrap(), own);
+}
+
+#[tokio::test]
+async fn the_users_own_models_in_claude_codes_profile_survive_both_ways() {
+    let (sandbox, file) = (Sandbox::new().await, "home/.claude/cursor.settings.json");
+    sandbox.relay(&["install", "claude"]).await.success();
+    let own = json!({"ANTHROPIC_DEFAULT_HAIKU_MODEL": "small", "CLAUDE_CODE_SUBAGENT_MODEL": "helper"});
+    let mut settings: Value = sandbox.read(file).replace("grok-4.6", "earlier-default").parse().unwrap();
+    settings["env"].as_object_mut().unwrap().extend(own.as_object().unwrap().clone());
+    sandbox.write(file, settings.to_string());
+
+    sandbox.relay(&["install", "claude"]).await.success();
+    assert_lacks(sandbox.read(file), "earlier-default");
+    sandbox.relay(&["uninstall", "claude"]).await.success();
+    assert_eq!(sandbox.read(file).parse::<Value>().unwrap(), json!({"env": own}));
+}
+
+#[tokio::test]
+async fn a_folders_relay_key_replaces_the_generated_one_only_if_its_file_is_named() {
+    let sandbox = Sandbox::new().await.without("CURSOR_RELAY_API_KEY");
+    let own = sandbox.relay(&["key"]).await.success();
+    sandbox.write("cwd/.env", "CURSOR_RELAY_API_KEY=from-folder");
+    assert_contains(sandbox.relay(&["install", "codex"]).await.failure(), "--env-file .env");
+    assert_eq!(sandbox.relay(&["key"]).await.success(), own);
+    sandbox.relay(&["install", "codex", "--env-file", ".env"]).await.success();
+    assert_eq!(sandbox.relay(&["key"]).await.success(), "from-folder\n");
+}
+
+#[tokio::test]
+async fn a_folders_relay_key_is_saved_if_it_is_the_first() {
+    let sandbox = Sandbox::new().await.without("CURSOR_RELAY_API_KEY");
+    sandbox.write("cwd/.env", "CURSOR_RELAY_API_KEY=from-folder");
+    sandbox.relay(&["install", "codex"]).await.success();
+    assert_eq!(sandbox.relay(&["key"]).await.success(), "from-folder\n");
+}
+
+#[tokio::test]
+async fn the_key_command_names_the_default_backend_if_the_home_file_has_another() {
+    let sandbox = Sandbox::new().await;
+    sandbox.write("home/.cursor-relay/.env", "CURSOR_BACKEND=fake\n");
+    sandbox.relay(&["install", "codex", "--backend", "cursor"]).await.success();
+    assert_contains(sandbox.read(PROFILE), r#""--backend", "cursor""#);
+}
+
+#[tokio::test]
+async fn a_linked_file_keeps_its_link_and_its_mode_both_ways() {
+    let sandbox = Sandbox::new().await;
+    sandbox.shell("touch linked; chmod 640 linked; ln -sf \"$PWD/linked\" ~/.codex/config.toml").await;
+    sandbox.relay(&["install", "codex"]).await.success();
+    assert_contains(sandbox.read("project/linked"), "cursor_relay");
+    sandbox.relay(&["uninstall", "codex"]).await.success();
+    assert_eq!(sandbox.read("project/linked"), "");
+    assert!(sandbox.path(CONFIG).is_symlink());
+    assert_eq!(sandbox.path(CONFIG).metadata().unwrap().permissions().mode() & 0o777, 0o640);
+}
+
+#[tokio::test]
+async fn a_file_in_another_encoding_is_named_and_left_alone() {
+    let (sandbox, file, latin_1) = (Sandbox::new().await, "home/.codex/.env", b"NAME=Jos\xe9\n");
+    sandbox.write(file, latin_1);
+    assert_contains(sandbox.relay(&["install", "codex"]).await.failure(), ".env is not valid UTF-8");
+    assert_eq!(std::fs::read(sandbox.path(file)).unwrap(), latin_1);
+    assert!(!sandbox.path(PROFILE).exists());
 }

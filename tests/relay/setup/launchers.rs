@@ -73,3 +73,31 @@ async fn what_would_make_the_client_fail_is_said_before_it_starts() {
         assert_lacks(&said, "the client runs");
     }
 }
+
+#[tokio::test]
+async fn fake_in_the_folders_file_stops_a_launch_until_a_backend_is_named() {
+    let sandbox = with_client("codex", "true").await;
+    sandbox.write("cwd/.env", "CURSOR_BACKEND=fake\n");
+    assert_contains(sandbox.relay(&["codex"]).await.failure(), "--backend fake codex");
+    assert_eq!(sandbox.processes(), [""; 0]);
+    sandbox.relay(&["--backend", "cursor", "codex"]).await.success();
+}
+
+#[tokio::test]
+async fn a_read_only_config_is_left_alone() {
+    let sandbox = with_client("codex", "true").await;
+    sandbox.shell("chmod 444 ~/.codex/config.toml").await;
+    let ran = sandbox.relay(&["codex"]).await;
+    assert_contains(&ran.stderr, "cursor-relay codex resume");
+    ran.success();
+    assert_lacks(sandbox.read("home/.codex/config.toml"), "cursor_relay");
+}
+
+#[tokio::test]
+async fn the_project_is_found_however_its_flag_is_written() {
+    let sandbox = with_client("codex", r#"echo "$@""#).await;
+    sandbox.write("cwd/app/.codex/config.toml", "web_search = 'live'\n");
+    for flag in ["-Capp", "-C=app", "--cd=app"] {
+        assert_contains(sandbox.relay(&["codex", flag]).await.success(), "-c web_search=");
+    }
+}

@@ -72,3 +72,23 @@ async fn a_typed_key_is_not_shown_and_a_wrong_one_is_asked_for_again() {
     assert_lacks(terminal.all_output(), "crsr_");
     assert_contains(sandbox.read(SAVED), CURSOR_KEY);
 }
+
+#[tokio::test]
+async fn a_malformed_saved_key_is_replaced() {
+    let sandbox = without_key().await;
+    for line in ["CURSOR_API_KEY=two words", "CURSOR_API_KEY='clé'", "crsr_alone"] {
+        sandbox.write(SAVED, line);
+        login(&sandbox, CURSOR_KEY).await.success();
+        assert_eq!(sandbox.read(SAVED), format!("CURSOR_API_KEY={CURSOR_KEY}\n"));
+    }
+}
+
+#[tokio::test]
+async fn a_gateway_that_would_lose_a_setting_is_not_restarted() {
+    let sandbox = without_key().await;
+    sandbox.write("cwd/own.env", "CURSOR_RELAY_MAX_RUNS=1\n");
+    sandbox.relay(&["start", "--env-file", "own.env"]).await.success();
+    let before = sandbox.status().await;
+    assert_contains(login(&sandbox, CURSOR_KEY).await.stderr, "when you restart it");
+    assert_eq!(sandbox.status().await["pid"], before["pid"]);
+}

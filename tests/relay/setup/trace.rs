@@ -71,3 +71,13 @@ async fn a_value_that_is_no_path_is_refused_with_an_example() {
     let sandbox = Sandbox::new().await.with("CURSOR_RELAY_TRACE", "on");
     assert_contains(sandbox.relay(&["start"]).await.failure(), "~/trace.jsonl");
 }
+
+#[tokio::test]
+async fn status_and_doctor_say_that_the_gateway_writes_one() {
+    let sandbox = traced(Sandbox::new().await.with("CURSOR_RELAY_PORT", 0));
+    sandbox.relay(&["start"]).await.success();
+    let sandbox = sandbox.without("CURSOR_RELAY_TRACE");
+    for command in ["status", "doctor"] {
+        assert_contains(sandbox.relay(&[command]).await.success(), "trace.jsonl");
+    }
+}

@@ -10,15 +10,15 @@ use anyhow::Result;
 use serde_json::{Value, json};
 
 use super::json_file::{JsonFile, replace_in_list};
-use super::{FileChange, McpServer, SERVER_NAME, TOOL_TIMEOUT_SECONDS};
+use super::{FileChange, Invocation, McpServer, SERVER_NAME, TOOL_TIMEOUT_SECONDS};
 use crate::config::Home;
 use crate::util::files;
 
 const PERMISSION: &str = "mcp__cursor-relay";
 /// The hidden subcommand that Claude Code runs before and after a change of model.
 pub const HOOK_COMMAND: &str = "claude-hook";
-/// This tells which model is our default, and so whether the `model` beside it is the user's own choice.
-const DEFAULT_MODEL_VARIABLE: &str = "ANTHROPIC_DEFAULT_OPUS_MODEL";
+/// This tells which model is our default, and so whether a model in the same file is the user's own choice.
+const DEFAULT_MODEL_VARIABLE: &str = "CURSOR_RELAY_DEFAULT_MODEL";
 
 pub struct Claude {
     folder: PathBuf,
@@ -46,8 +46,11 @@ impl Claude {
         Ok(enabled.map(|(id, _)| super::plugin_name(id)).collect())
     }
 
-    pub fn has_server(&self) -> Result<bool> {
-        Ok(JsonFile::read(self.servers_file.clone())?.get("mcpServers").get(SERVER_NAME).is_some())
+    /// Returns the command of our MCP server, as it is registered.
+    pub fn server(&self) -> Result<Option<Invocation>> {
+        let entry = &JsonFile::read(self.servers_file.clone())?.get("mcpServers")[SERVER_NAME];
+        let args = serde_json::from_value(entry["args"].clone()).unwrap_or_default();
+        Ok(entry["command"].as_str().map(|program| Invocation { program: program.to_owned(), args }))
     }
 
     /// `None` removes it.

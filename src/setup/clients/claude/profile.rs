@@ -2,7 +2,7 @@
 
 use anyhow::{Result, bail};
 use indexmap::IndexSet;
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
 use super::{Claude, DEFAULT_MODEL_VARIABLE, HOOK_COMMAND};
 use crate::config::{BackendChoice, Compat, Setting};
@@ -19,7 +19,7 @@ const PROXY_EXEMPTIONS: [&str; 2] = ["NO_PROXY", "no_proxy"];
 const CONTEXT_WINDOWS: [&str; 2] = ["CLAUDE_CODE_MAX_CONTEXT_TOKENS", "CLAUDE_CODE_AUTO_COMPACT_WINDOW"];
 /// Subagents and skills name their model by these aliases.
 const ALIASES: [&str; 4] = [
-    DEFAULT_MODEL_VARIABLE,
+    "ANTHROPIC_DEFAULT_OPUS_MODEL",
     "ANTHROPIC_DEFAULT_SONNET_MODEL",
     "ANTHROPIC_DEFAULT_HAIKU_MODEL",
     "ANTHROPIC_DEFAULT_FABLE_MODEL",
@@ -86,7 +86,8 @@ impl Claude {
             file.set(key, Value::Null)?;
         }
         file.edit("env", |variables| {
-            variables.retain(|name, _| !is_our_variable(name));
+            let chosen = chosen_models(variables);
+            variables.retain(|name, _| !is_our_variable(name) || chosen.contains_key(name));
             Some(())
         })?;
         set_permissions(&mut file, false)?;
@@ -160,6 +161,7 @@ fn write(file: &mut JsonFile, profile: &Profile, proxy_exemptions: &str) -> Resu
     set_hooks(file, Some(&Invocation::without_home(&[HOOK_COMMAND])?))?;
 
     file.edit("env", |variables| {
+        let chosen = chosen_models(variables);
         let lacks_window = !variables.contains_key(CONTEXT_WINDOWS[0]);
         let mut set = |names: &[&str], value: &str| {
             variables.extend(names.iter().map(|name| ((*name).to_owned(), value.into())));
@@ -168,6 +170,7 @@ fn write(file: &mut JsonFile, profile: &Profile, proxy_exemptions: &str) -> Resu
         set(&[HEADERS], &headers(profile));
         set(&[KEY_REFRESH], &KEY_REFRESH_MS.to_string());
         set(&PROXY_EXEMPTIONS, proxy_exemptions);
+        set(&[DEFAULT_MODEL_VARIABLE], &offer.default_model);
         set(&ALIASES, &offer.default_model);
         if knows_models || lacks_window {
             set(&CONTEXT_WINDOWS, &offer.smallest_context_window().to_string());
@@ -178,8 +181,21 @@ fn write(file: &mut JsonFile, profile: &Profile, proxy_exemptions: &str) -> Resu
         set(&OTHER_PROVIDERS, "");
         // The model's shell gets Claude Code's environment.
         set(&Setting::KEYS.map(Setting::name), "");
+        variables.extend(chosen);
         Some(())
     })
+}
+
+/// Returns the variables that name a model, and that hold something other than what we wrote.
+fn chosen_models(variables: &Map<String, Value>) -> Map<String, Value> {
+    let is_chosen = |name: &str, value: &Value| {
+        if ALIASES.contains(&name) {
+            Some(value) != variables.get(DEFAULT_MODEL_VARIABLE)
+        } else {
+            OTHER_PROVIDERS.contains(&name) && name.ends_with("_MODEL")
+        }
+    };
+    variables.clone().into_iter().filter(|(name, value)| value != "" && is_chosen(name, value)).collect()
 }
 
 /// The mode comes last, where [`Claude::profile_state`] looks for it.
@@ -194,7 +210,7 @@ fn headers(profile: &Profile) -> String {
 
 fn is_our_variable(name: &str) -> bool {
     let groups: [&[&str]; 7] = [
-        &[ADDRESS, HEADERS, KEY_REFRESH],
+        &[ADDRESS, HEADERS, KEY_REFRESH, DEFAULT_MODEL_VARIABLE],
         &PROXY_EXEMPTIONS,
         &ALIASES,
         &CONTEXT_WINDOWS,

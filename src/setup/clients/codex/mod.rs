@@ -13,7 +13,7 @@ use anyhow::Result;
 use toml_edit::{Item, Value};
 
 use super::toml_file::TomlFile;
-use super::{FileChange, McpServer, SERVER_NAME, TOOL_TIMEOUT_SECONDS};
+use super::{FileChange, Invocation, McpServer, SERVER_NAME, TOOL_TIMEOUT_SECONDS};
 
 pub const PROFILE_NAME: &str = "cursor";
 
@@ -49,8 +49,10 @@ impl Codex {
         enabled.map(|(id, _)| super::plugin_name(id)).collect()
     }
 
-    pub fn has_server(&self) -> bool {
-        self.config.get(&format!("mcp_servers.{SERVER_NAME}")).is_some()
+    /// Returns the command of our MCP server, as it is registered.
+    pub fn server(&self) -> Option<Invocation> {
+        let program = self.config.text(&format!("mcp_servers.{SERVER_NAME}.command"))?.to_owned();
+        Some(Invocation { program, args: self.config.texts(&format!("mcp_servers.{SERVER_NAME}.args")) })
     }
 
     /// The server goes in `config.toml`, so that plain `codex` has it. `None` removes it.

@@ -22,7 +22,18 @@ pub fn set_exemption(codex_folder: &Path, is_installed: bool) -> Result<FileChan
         if !text.is_empty() && !text.ends_with('\n') {
             text += line_end;
         }
+        // A star counts for curl only when it stands alone, and for Codex never covers an address. So ours has to stay,
+        // and the star moves to the name that curl reads first and Codex last.
+        if users_value(&text, "NO_PROXY") == "*" && users_value(&text, "no_proxy").is_empty() {
+            text += &format!("no_proxy=\"${{NO_PROXY}}\" {MARK}{line_end}");
+        }
         text += &format!("NO_PROXY=\"{LOOPBACK},${{NO_PROXY}},${{no_proxy}}\" {MARK}{line_end}");
     }
     Ok(FileChange { after: Some(text).filter(|text| !text.is_empty()), ..file })
+}
+
+/// The file wins over the shell, as it does in Codex.
+fn users_value(file_text: &str, variable: &str) -> String {
+    let in_file = dotenvy::from_read_iter(file_text.as_bytes()).flatten().filter(|(name, _)| name == variable).last();
+    in_file.map(|(_, value)| value).or_else(|| std::env::var(variable).ok()).unwrap_or_default()
 }
