@@ -106,7 +106,8 @@ async fn paths_pick_files_and_the_result_and_the_page_show_what_was_undone() {
     assert_eq!(mcp.end_of(&job).await["undone"], json!(["a", "src/b", "src/c"]));
 
     let (gateway, page) = (sandbox.serve().await, format!("/runs/{}", job["job_id"].as_str().unwrap()));
-    assert_eq!(gateway.get(&page).await.body.matches(">undone<").count(), 3);
+    // The heading has one badge, and each file another.
+    assert_eq!(gateway.get(&page).await.body.matches(">undone<").count(), 1 + 3);
     assert_contains(gateway.submit(&format!("{page}/undo"), "").await.body, "already as it was");
     assert_eq!(sandbox.shell("ls").await, "");
 }
