@@ -60,6 +60,7 @@ pub async fn drive<W: Work>(live: &mut LiveRun<W::Details>, work: &mut W) -> Out
 
 async fn try_drive<W: Work>(live: &mut LiveRun<W::Details>, work: &mut W) -> Result<Outcome> {
     let slot = live.slot(work.abandoned()).await?;
+    live.held_slot = Some(slot.clone());
     let first = Attempt::begin();
     let outcome = attempt(live, work, &slot).await?;
     let Outcome::Failed(failure) = &outcome else { return Ok(outcome) };

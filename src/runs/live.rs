@@ -74,6 +74,8 @@ pub struct LiveRun<D> {
     pub has_news: bool,
     pub(super) runs: Arc<Runs>,
     ticket: Option<Ticket>,
+    /// It is kept until the run's bill is on record, as the next in the queue is checked against the budget.
+    pub(super) held_slot: Option<Slot>,
     /// The start of the prompt, if text is kept.
     prompt: Option<String>,
     notes: Vec<RunEvent>,
@@ -164,6 +166,7 @@ impl Runs {
             has_produced: false,
             runs: self.clone(),
             ticket: Some(ticket),
+            held_slot: None,
             prompt,
             notes: Vec::new(),
             note_count: 0,

@@ -65,6 +65,7 @@ export async function assertFits(page) {
 }
 
 export async function assertAccessible(page) {
+  await page.locator("[data-load]").waitFor({ state: "detached" });
   await page.evaluate(axe.source);
   const { violations } = await page.evaluate(() => globalThis.axe.run({ preload: false }));
   const serious = violations.filter(({ impact }) => impact === "serious" || impact === "critical");
