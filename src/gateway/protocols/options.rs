@@ -75,6 +75,11 @@ pub fn tool_name(name: Option<String>, place: &str) -> Result<String> {
     name.ok_or_else(|| Failure::invalid(format!("{place}.name"), problem()))
 }
 
+/// Cursor has one tier, so only a request for another goes unmet.
+pub fn is_special_tier(service_tier: Option<&str>) -> bool {
+    service_tier.is_some_and(|tier| !matches!(tier, "auto" | "default"))
+}
+
 /// OpenAI's two protocols differ only in where a choice has its `name`.
 pub fn openai_tool_choice(choice: &Value, name: Option<&str>) -> Result<ToolChoice> {
     match (choice.as_str(), name) {

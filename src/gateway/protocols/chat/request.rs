@@ -138,7 +138,7 @@ impl Body {
             ("prediction", self.prediction.is_some()),
             ("verbosity", self.verbosity.is_some()),
             ("web_search_options", self.web_search_options.is_some()),
-            ("service_tier", self.service_tier.as_deref().is_some_and(|tier| !matches!(tier, "auto" | "default"))),
+            ("service_tier", options::is_special_tier(self.service_tier.as_deref())),
         ])
     }
 }

@@ -116,7 +116,7 @@ impl Body {
             ("frequency_penalty", self.frequency_penalty.is_some()),
             ("top_logprobs", self.top_logprobs.is_some()),
             ("max_tool_calls", self.max_tool_calls.is_some()),
-            ("service_tier", self.service_tier.as_deref().is_some_and(|tier| !matches!(tier, "auto" | "default"))),
+            ("service_tier", options::is_special_tier(self.service_tier.as_deref())),
             ("truncation", self.truncation.as_deref().is_some_and(|mode| mode != "disabled")),
             ("text.verbosity", self.text.as_ref().is_some_and(|text| text.verbosity.is_some())),
         ])
